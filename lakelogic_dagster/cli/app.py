@@ -1,10 +1,9 @@
 """The command line, put together from its groups of commands."""
 
-import gc
-
 import typer
 
 from lakelogic_dagster.cli import authoring, drafts, governance, quarantine, running, starter, tables
+from lakelogic_dagster.cli.process import OwnProcess
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -24,9 +23,5 @@ app.add_typer(quarantine.commands, name="quarantine")
 
 
 def main() -> None:
-    # Most of a short run is imports, whose many objects are not worth searching for garbage, even at exit.
-    gc.set_threshold(100_000)
-    try:
-        app()
-    finally:
-        gc.freeze()
+    with OwnProcess() as process:
+        app(obj=process)

@@ -7,12 +7,12 @@ from pathlib import Path
 import typer
 
 from lakelogic_dagster.cli import outputs
+from lakelogic_dagster.cli.loading import Chosen
 from lakelogic_dagster.cli.progress import progress_display
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.engines.registry import DEFAULT_ENGINE, create_engine, engine_named
 from lakelogic_dagster.errors import GateError, LakeLogicError
-from lakelogic_dagster.plan.loading import load_contract
-from lakelogic_dagster.plan.project import Project, load_project, project_around
+from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
 from lakelogic_dagster.runtime.report import Report
@@ -36,13 +36,10 @@ class RunOptions:
         return [path for path in (self.output_good, self.output_bad) if path]
 
 
-def run_contracts(path: Path, options: RunOptions) -> None:
-    if path.is_dir():
-        project = _checked_project(path, options)
-        contracts = list(project.contracts.values())
-    else:
-        contracts = [load_contract(path)]
-        project = project_around(contracts[0])
+def run_contracts(chosen: Chosen, options: RunOptions) -> None:
+    contracts, project = chosen.contracts, chosen.project
+    if chosen.is_folder:
+        _check_project(project, options)
     if not_used := project.settings_not_used:
         typer.echo(f"note: settings that are not used: {'; '.join(not_used)}", err=True)
     reports: list[Report] = []
@@ -56,7 +53,7 @@ def run_contracts(path: Path, options: RunOptions) -> None:
         as_dicts = [report.as_dict() for report in reports]
         typer.echo(
             json.dumps(
-                as_dicts if path.is_dir() or ".." in (options.partitions or "") else as_dicts[0], indent=2
+                as_dicts if chosen.is_folder or ".." in (options.partitions or "") else as_dicts[0], indent=2
             )
         )
     if reports[-1].gates:
@@ -85,16 +82,13 @@ def _runs(contracts: list[Contract], options: RunOptions) -> list[tuple[Contract
     return runs
 
 
-def _checked_project(folder: Path, options: RunOptions) -> Project:
+def _check_project(project: Project, options: RunOptions) -> None:
     """Find what would stop a later contract before the first one writes."""
     if options.source or options.outputs:
         raise LakeLogicError("--source and --output-* go with one contract, not with a folder of them.")
-    project = load_project(folder)
-    contracts = project.contracts.values()
-    for contract in contracts:
+    for contract in project.contracts.values():
         if not contract.source.table:
             find_inputs(contract, project, Lake.at())
-    return project
 
 
 def _run_one(contract: Contract, project: Project, options: RunOptions, request: Request) -> Report:

@@ -56,12 +56,12 @@ class ConsumerContract(Section):
     given_description: Text | None = Field(default=None, alias="description")
     # What a breach is: a gate, or a warning.
     severity: AnyCase[Literal["error", "warning"]] = "error"
-    model: UsedModel = Field(default_factory=UsedModel)
-    quality: UsedQuality = Field(default_factory=UsedQuality)
+    model: UsedModel = Field(default_factory=UsedModel.model_construct)
+    quality: UsedQuality = Field(default_factory=UsedQuality.model_construct)
     # As a producer's contract says the same.
     version: Name | None = None
     dataset: Name | None = None
-    info: Info = Field(default_factory=Info)
+    info: Info = Field(default_factory=Info.model_construct)
 
     _document: Document = PrivateAttr(default_factory=lambda: Document(None))
     _entry: int | None = PrivateAttr(default=None)

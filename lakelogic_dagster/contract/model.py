@@ -38,25 +38,25 @@ class Contract(Section):
 
     version: Name
     dataset: Name | None = None
-    info: Info = Field(default_factory=Info)
+    info: Info = Field(default_factory=Info.model_construct)
     engine: AnyCase[EngineName] | None = None
-    schedule: WrittenSchedule = Field(default_factory=Schedule)
-    source: Source = Field(default_factory=Source)
-    model: Model = Field(default_factory=Model)
+    schedule: WrittenSchedule = Field(default_factory=Schedule.model_construct)
+    source: Source = Field(default_factory=Source.model_construct)
+    model: Model = Field(default_factory=Model.model_construct)
     primary_key: OneOrMore[Name] = ()
     natural_key: OneOrMore[Name] = ()
-    schema_policy: SchemaPolicy = Field(default_factory=SchemaPolicy)
-    server: Server = Field(default_factory=Server)
+    schema_policy: SchemaPolicy = Field(default_factory=SchemaPolicy.model_construct)
+    server: Server = Field(default_factory=Server.model_construct)
     links: tuple[Link, ...] = ()
     extraction: Extraction | None = None
     transformations: tuple[Step, ...] = ()
     external_logic: ExternalLogic | None = None
-    quality: Quality = Field(default_factory=Quality)
+    quality: Quality = Field(default_factory=Quality.model_construct)
     examples: tuple[Example, ...] = ()
-    quarantine: Quarantine = Field(default_factory=Quarantine)
-    materialization: Materialization = Field(default_factory=Materialization)
-    lineage: Lineage = Field(default_factory=Lineage)
-    service_levels: ServiceLevels = Field(default_factory=ServiceLevels)
+    quarantine: Quarantine = Field(default_factory=Quarantine.model_construct)
+    materialization: Materialization = Field(default_factory=Materialization.model_construct)
+    lineage: Lineage = Field(default_factory=Lineage.model_construct)
+    service_levels: ServiceLevels = Field(default_factory=ServiceLevels.model_construct)
     notifications: tuple[Notification, ...] = ()
     notifications_enabled: bool = True
     enabled: bool = True

@@ -81,7 +81,7 @@ class Materialization(_Output):
 
     strategy: AnyCase[Strategy] | None = None
     partition_by: OneOrMore[Name] = ()
-    scd2: Scd2 = Field(default_factory=Scd2)
+    scd2: Scd2 = Field(default_factory=Scd2.model_construct)
     unknown_member: UnknownMember | None = None
     soft_delete_column: Name | None = None
     soft_delete_value: Scalar = True
@@ -92,7 +92,7 @@ class Materialization(_Output):
     target_path: TargetPath | None = None
     location: TargetPath | None = None
     format: Format | None = None
-    compaction: Compaction = Field(default_factory=Compaction)
+    compaction: Compaction = Field(default_factory=Compaction.model_construct)
     table_properties: dict[Name, Text] = Field(default_factory=dict)
 
     @property

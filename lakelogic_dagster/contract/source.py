@@ -77,7 +77,7 @@ class Source(Section):
         AnyCase[Literal["csv", "parquet", "jsonl", "ndjson", "json", "delta", "tsv", "xlsx", "excel"]] | None,
         with_unsupported("avro", "orc", "xml"),
     ] = None
-    options: SourceOptions = Field(default_factory=SourceOptions)
+    options: SourceOptions = Field(default_factory=SourceOptions.model_construct)
     partition: SourcePartition | None = None
     flatten_nested: bool | tuple[Name, ...] = False
     load_mode: AnyCase[Literal["full", "incremental", "cdc"]] = "full"

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.runtime.report import Report, percent
-from lakelogic_dagster.storage.publisher import Publisher
+
+if TYPE_CHECKING:
+    from lakelogic_dagster.storage.publisher import Publisher
 
 
 def closed_gates(
@@ -14,7 +17,7 @@ def closed_gates(
     return tuple(_reasons(contract, report, forbidden_changes))
 
 
-def replacement_gates(contract: Contract, report: Report, publisher: Publisher) -> Iterator[str]:
+def replacement_gates(contract: Contract, report: Report, publisher: "Publisher") -> Iterator[str]:
     """What keeps a batch from taking the place of stored rows, beyond the gate of a plain overwrite."""
     counts, scope = report.counts, publisher.scope
     if scope.rebuilds and scope.files and not (counts.source or scope.partition):

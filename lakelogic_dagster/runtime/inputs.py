@@ -24,7 +24,6 @@ from lakelogic_dagster.sources.inputs import Found, Input
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
 from lakelogic_dagster.sources.slices import slice_of
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.landing import was_taken_away
 
 
 def source_faults(contract: Contract) -> list[Fault]:
@@ -75,6 +74,8 @@ def _of_source(
     if source.partition and source.partition.format:
         return _in_dated_folders(contract, DatedFolders(source.partition), lake, partition)
     if clean_up_of(contract):
+        from lakelogic_dagster.storage.landing import was_taken_away
+
         place = locate(source.path, contract.resolve("."), lake.storage_options, SourceError)
         if was_taken_away(place):
             return []

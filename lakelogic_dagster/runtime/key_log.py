@@ -3,7 +3,7 @@
 import datetime
 import itertools
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.engines.protocol import Engine, Piece
 from lakelogic_dagster.names import matches, squeezed_key
 from lakelogic_dagster.plan import positions
-from lakelogic_dagster.plan.model import Plan, Stage
+from lakelogic_dagster.plan.model import Plan
 from lakelogic_dagster.runtime.report import Report
 from lakelogic_dagster.runtime.work import Work
 from lakelogic_dagster.storage import parquet
@@ -19,14 +19,6 @@ from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.publisher import Publisher
 from lakelogic_dagster.storage.sightings import About, Sightings
 from lakelogic_dagster.storage.staging import Staging
-
-
-def positions_to(sink: Callable[[Piece], None], work: Work, engine: Engine) -> Callable[[Stage, Piece], None]:
-    def judged(stage: Stage, result: Piece) -> None:
-        if work.plan.positions and stage is work.plan.stages[-1]:
-            sink(engine.run(work.plan.positions.relation, result))
-
-    return judged
 
 
 def numbered(plan: Plan, group: str) -> list[str]:

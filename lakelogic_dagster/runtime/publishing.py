@@ -15,7 +15,7 @@ from lakelogic_dagster.plan.shape import RunStamp
 from lakelogic_dagster.runtime.evaluation import Sinks
 from lakelogic_dagster.runtime.findings import findings
 from lakelogic_dagster.runtime.gates import closed_gates, replacement_gates
-from lakelogic_dagster.runtime.key_log import KeyLog, positions_to
+from lakelogic_dagster.runtime.key_log import KeyLog
 from lakelogic_dagster.runtime.outcome import Outcome
 from lakelogic_dagster.runtime.report import Report, TraceStep
 from lakelogic_dagster.runtime.rewriting import Rewriter, table_columns
@@ -59,9 +59,7 @@ class Publication:
                 for piece in pieces:
                     sink(piece)
         else:
-            sinks = replace(
-                others or Sinks(), good=good, bad=bad, judged=positions_to(keys.add, work, self.engine)
-            )
+            sinks = replace(others or Sinks(), good=good, bad=bad, judged=work.positions_to(keys.add))
             report = findings(blank, work, work.evaluate(sinks, staging.scratch))
         # The reader counted the source. These are counted from the files, so a writer's loss shows.
         with writing(staging.good):

@@ -3,7 +3,7 @@
 import copy
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from lakelogic_dagster.engines.protocol import Engine, Piece
 from lakelogic_dagster.engines.registry import create_engine, lacking
 from lakelogic_dagster.errors import ContractError, LakeLogicError, first_line
 from lakelogic_dagster.plan.compiler import compile_plan
-from lakelogic_dagster.plan.model import RETURNED, ROWS, Handoff, Plan
+from lakelogic_dagster.plan.model import RETURNED, ROWS, Handoff, Plan, Stage
 from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, RunStamp, Seen, Sightings
 from lakelogic_dagster.runtime import external_logic
 from lakelogic_dagster.runtime.evaluation import Evaluation, Sinks
@@ -103,6 +103,13 @@ class Work:
         with self._evaluation(sinks, scratch) as evaluation:
             evaluation.run(self._pieces())
             return evaluation
+
+    def positions_to(self, sink: Callable[[Piece], None]) -> Callable[[Stage, Piece], None]:
+        def judged(stage: Stage, result: Piece) -> None:
+            if self.plan.positions and stage is self.plan.stages[-1]:
+                sink(self._engine.run(self.plan.positions.relation, result))
+
+        return judged
 
     def _pieces(self) -> Iterator[Piece]:
         yield from self._engine.read(self.batch) if self._read is None else self._read

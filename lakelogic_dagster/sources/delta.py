@@ -7,12 +7,10 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import DeltaTable
-from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from lakelogic_dagster.arrow_types import schema_of
 from lakelogic_dagster.datatypes import DataType, Schema
@@ -24,6 +22,10 @@ from lakelogic_dagster.sources.parquet_files import batches_of, open_parquet, va
 from lakelogic_dagster.sources.portions import Part
 from lakelogic_dagster.sources.spans import Span
 from lakelogic_dagster.sources.table_log import RewrittenError, files_appended
+
+# A run that touches no Delta table starts without the library.
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
 from lakelogic_dagster.sql.grammar import read_constant
 
 # By column, what is known of its values, such as {"pii": "true", "masking": "hash"}.
@@ -54,7 +56,7 @@ class DataFile:
 
 @dataclass(frozen=True)
 class Snapshot:
-    table: DeltaTable
+    table: "DeltaTable"
     schema: Schema
     # Oldest first.
     files: tuple[DataFile, ...]
@@ -74,7 +76,9 @@ class Snapshot:
         return {name: labels for name, labels in found.items() if labels}
 
 
-def _open(place: Location, version: int | None = None) -> DeltaTable:
+def _open(place: Location, version: int | None = None) -> "DeltaTable":
+    from deltalake import DeltaTable
+
     uri, options = place.for_delta()
     return DeltaTable(uri, version, storage_options=options)
 
@@ -83,6 +87,8 @@ def open_snapshot(
     place: Location, error_type: type[LakeLogicError], version: int | None = None
 ) -> Snapshot | None:
     """The table at a version, by default its latest, or None if nothing has been committed there."""
+    from deltalake.exceptions import DeltaError, TableNotFoundError
+
     if symbol := _NOT_IN_A_PATH.search(str(place)):
         raise error_type(f"{place}: a Delta table's path cannot have {symbol[0]!r} in it. Choose another.")
     if isinstance(place, LocalLocation) and not any((place.path / "_delta_log").glob("[0-9]*")):
@@ -242,6 +248,8 @@ class TableInput(Input):
                 yield Chunk(batch.num_rows, columns)
 
     def _scan(self) -> Iterator[Chunk]:
+        from deltalake.exceptions import DeltaError
+
         try:
             for batch in pa.RecordBatchReader.from_stream(_open(self._place, self._version).scan()):
                 yield Chunk(batch.num_rows, batch.select(list(self._schema)).columns)

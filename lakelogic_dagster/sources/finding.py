@@ -111,8 +111,10 @@ def would_find(place: Location, name: str, *, pattern: str | None, is_recursive:
 
 
 def web_file(url: str, file_format: str | None) -> Input:
+    from lakelogic_dagster.sources.downloading import download
+
     name = web.shown(url)
-    copy = LocalCopy(name, functools.partial(web.download, url), is_repeatable=False)
+    copy = LocalCopy(name, functools.partial(download, url), is_repeatable=False)
     return RemoteFile(name, copy, None, file_format, Folders())
 
 

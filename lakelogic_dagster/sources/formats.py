@@ -3,6 +3,7 @@
 All that `read` needs is in the survey, which can be pickled.
 """
 
+import importlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import DataType
-from lakelogic_dagster.sources import csv_files, excel_files, json_files, limits, parquet_files, respelling
+from lakelogic_dagster.sources import limits, respelling
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inference import infer_types
 from lakelogic_dagster.sources.inputs import Chunk, Survey
@@ -37,13 +38,14 @@ class _Reader(Protocol):
         """The file's dialect as `source.options`, with None for what is as usual."""
 
 
-_READERS: dict[str, _Reader] = {
-    "csv": csv_files,
-    "tsv": csv_files,
-    "json": json_files,
-    "jsonl": json_files,
-    "parquet": parquet_files,
-    "xlsx": excel_files,
+# Each is imported when its format is first met.
+_READERS = {
+    "csv": "csv_files",
+    "tsv": "csv_files",
+    "json": "json_files",
+    "jsonl": "json_files",
+    "parquet": "parquet_files",
+    "xlsx": "excel_files",
 }
 _OTHER_NAMES = {"tab": "tsv", "psv": "csv", "ndjson": "jsonl", "pq": "parquet", "parq": "parquet"}
 _OTHER_NAMES |= {"excel": "xlsx", "xlsm": "xlsx"}
@@ -63,6 +65,10 @@ class FileSurvey(Survey):
     # As its reader has it, before any cell is respelled.
     own: Survey
     respelling: Respelling
+
+
+def _reader(kind: str) -> _Reader:
+    return importlib.import_module(f"{__package__}.{_READERS[kind]}")
 
 
 def _recognised(file: RawFile) -> tuple[str, bytes, str | None]:
@@ -107,7 +113,7 @@ def _own_survey(file: RawFile, guide: Guide) -> tuple[str, Survey]:
         raise file.error(
             f"source.flatten_nested cannot apply to a {kind} file. Remove it, and use a json_extract step."
         )
-    own = _READERS[kind].survey(file, guide, start, kind)
+    own = _reader(kind).survey(file, guide, start, kind)
     if len(own.columns) > limits.COLUMNS:
         raise file.error(limits.TOO_MANY_COLUMNS)
     return kind, replace(own, notes=(kind, *filter(None, [compression]), *own.notes))
@@ -120,7 +126,7 @@ def survey(file: RawFile, guide: Guide) -> Survey:
     types = [storable(datatype) for _, datatype in own.columns]
 
     def chunks() -> Iterator[Chunk]:
-        return _READERS[kind].read(file, own, types)
+        return _reader(kind).read(file, own, types)
 
     if not own.columns and not own.sparse:
         return own
@@ -147,7 +153,7 @@ def survey(file: RawFile, guide: Guide) -> Survey:
 
 def read(file: RawFile, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
     if isinstance(survey, FileSurvey):
-        chunks = _READERS[survey.kind].read(file, survey.own, types)
+        chunks = _reader(survey.kind).read(file, survey.own, types)
         yield from (survey.respelling.apply(chunk) for chunk in chunks if chunk.rows)
 
 
@@ -155,6 +161,8 @@ def divided(file: RawFile, survey: Survey) -> list[tuple[Survey, int, int]]:
     """The surveys, bytes and records of consecutive parts that can be read apart. Text has none."""
     if not (isinstance(survey, FileSurvey) and survey.kind == "parquet"):
         return []
+    from lakelogic_dagster.sources import parquet_files
+
     parts = parquet_files.divided(file, survey.own)
     return [(replace(survey, own=own), size, records) for own, size, records in parts]
 
@@ -169,11 +177,11 @@ def records_kept(file: RawFile, earlier_size: int, records: int, guide: Guide) -
     kind, own = _own_survey(file, guide)
     if not own.columns and not own.sparse:
         return 0
-    return _READERS[kind].records_within(file, own, replace(file, size=earlier_size))
+    return _reader(kind).records_within(file, own, replace(file, size=earlier_size))
 
 
 def detected_options(survey: Survey) -> dict[str, object] | None:
     """None unless the survey is of a file that has columns."""
     if not isinstance(survey, FileSurvey):
         return None
-    return _READERS[survey.kind].detected_options(survey.own)
+    return _reader(survey.kind).detected_options(survey.own)

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
-from deltalake.exceptions import DeltaError
 
 from lakelogic_dagster.errors import StorageError, first_line
 from lakelogic_dagster.sources.locations import Location
@@ -21,6 +20,8 @@ class OvertakenError(StorageError):
 
 @contextmanager
 def writing(table: Location | Path, engine_errors: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
+    from deltalake.exceptions import DeltaError
+
     try:
         yield
     except (DeltaError, OSError, pa.ArrowException, *engine_errors) as error:

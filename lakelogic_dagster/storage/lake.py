@@ -20,18 +20,12 @@ from lakelogic_dagster.plan.targets import destinations, format_faults, store_fa
 from lakelogic_dagster.sources.databases.duck import ConnectDuckDB
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
 from lakelogic_dagster.storage.databases import Database
-from lakelogic_dagster.storage.delta_tables import DeltaTarget
-from lakelogic_dagster.storage.duckdb_tables import DuckDBTarget
-from lakelogic_dagster.storage.file_tables import CsvTarget, ParquetTarget
 from lakelogic_dagster.storage.table import Target
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _DATABASE = "lake.duckdb"
-_BY_PATH: dict[str, type[DeltaTarget | ParquetTarget | CsvTarget]] = {
-    one.format: one for one in (DeltaTarget, ParquetTarget, CsvTarget)
-}
 
 
 @dataclass(frozen=True)
@@ -111,6 +105,9 @@ class Lake:
         return targets
 
     def _targets(self, contract: Contract) -> Targets:
+        from lakelogic_dagster.storage.delta_tables import DeltaTarget
+        from lakelogic_dagster.storage.duckdb_tables import DuckDBTarget
+
         names, start = (contract.name, contract.quarantine_name), contract.resolve(".")
         good, quarantine = (
             self._target(one, name, start) for one, name in zip(destinations(contract), names, strict=True)
@@ -130,6 +127,11 @@ class Lake:
         return Targets(good, quarantine, self)
 
     def _target(self, destination: Destination, name: str, start: Path) -> Target:
+        # A run that touches no table starts without the formats and their libraries.
+        from lakelogic_dagster.storage.delta_tables import DeltaTarget
+        from lakelogic_dagster.storage.duckdb_tables import DuckDBTarget
+        from lakelogic_dagster.storage.file_tables import CsvTarget, ParquetTarget
+
         if destination.format == "duckdb":
             database = self._database(destination.path, start)
             return DuckDBTarget(LocalLocation(database.file), database, destination.name_within(name))
@@ -137,7 +139,9 @@ class Lake:
         # Only now is it known whether a path with a variable names a file.
         for part in replace(destination, path=destination.path and str(place)).name_within(name):
             place = place / part
-        return _BY_PATH[destination.format](place if destination.format == "delta" else place.resolved())
+        if destination.format == "delta":
+            return DeltaTarget(place)
+        return {"parquet": ParquetTarget, "csv": CsvTarget}[destination.format](place.resolved())
 
     def _located(self, path: str, destination: Destination, start: Path) -> Location:
         place = locate(path, start, self.storage_options, StorageError).resolved()

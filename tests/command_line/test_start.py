@@ -1,0 +1,71 @@
+"""What keeps the start short, guarded by counting modules and not by timing."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import contract_of, published, write
+
+ENGINES = {"polars", "duckdb", "pyspark", "pandas"}
+LISTING = """
+import atexit, json, pathlib, sys
+atexit.register(lambda: pathlib.Path("modules.json").write_text(json.dumps(list(sys.modules))))
+"""
+COMMAND = "from lakelogic_dagster.cli import main; main()"
+RUN = ("run", "--contract", "c.yaml")
+
+
+def imported(script, *words):
+    done = subprocess.run([sys.executable, "-c", LISTING + script, *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    names = json.loads(Path("modules.json").read_text())
+    return {name.removeprefix("lakelogic_dagster.") for name in names}
+
+
+def contract(**keys):
+    write("c.yaml", contract_of({"id": {"type": "integer", "min": 1}}, source={"path": "in.csv"}, **keys))
+
+
+@pytest.fixture(autouse=True)
+def _sample(_own_folder):
+    write("in.csv", "id\n1\n0\n")
+    contract()
+
+
+@pytest.mark.parametrize("words", [["--help"], ["run", "--help"], ["quarantine", "--help"]])
+def test_help_imports_no_engine(words):
+    assert not imported(COMMAND, *words) & {*ENGINES, "pyarrow", "sqlglot", "dagster", "contract"}
+
+
+def test_validating_a_csv_file_imports_nothing_that_it_does_not_use():
+    modules = imported(COMMAND, *RUN)
+    assert modules & ENGINES == {"polars"}
+    libraries = {"numpy", "deltalake", "dagster", "rich", "openpyxl", "jinja2", "urllib.request"}
+    own = {"authoring", "governance", "runtime.quarantine", "storage.publisher", "sources.json_files"}
+    assert not modules & {*libraries, *own}
+
+
+@pytest.mark.parametrize("engine", ["polars", "duckdb"])
+def test_publishing_imports_no_pandas(engine):
+    assert imported(COMMAND, *RUN, "--materialize", "--engine", engine) & {*ENGINES, "numpy"} == {engine}
+    assert published("id") == [1]
+
+
+@pytest.mark.parametrize(("keys", "words"), [({"engine": "pandas"}, []), ({}, ["--engine", "Pandas"])])
+def test_the_pandas_engine_has_pandas(keys, words):
+    contract(**keys)
+    assert "pandas" in imported(COMMAND, *RUN, *words)
+
+
+def test_external_logic_has_pandas():
+    write("logic.py", "def run(good, **_):\n    return good.to_pandas().assign(id=7)\n")
+    contract(external_logic={"type": "python", "path": "logic.py"})
+    imported(COMMAND, *RUN, "--materialize")
+    assert published("id") == [7]
+
+
+def test_a_program_that_embeds_the_library_keeps_pandas():
+    script = "import lakelogic_dagster as ll; ll.DataProcessor('c.yaml').run_source().good.to_pandas()"
+    assert "pandas" in imported(script)
