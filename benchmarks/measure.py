@@ -26,8 +26,8 @@ prepare = importlib.import_module(f"contenders.{module}").prepare
 for name, file in (("warm-up", sample), ("timed", source)):
     (folder := Path(name).absolute()).mkdir()
     work = prepare(Path(file), folder, **json.loads(options))
-    before, start = bytes_in(folder), time.perf_counter()
+    before, start, cpu_start = bytes_in(folder), time.perf_counter(), time.process_time()
     found = work() or {}
-    seconds = time.perf_counter() - start
-figures = {"seconds": seconds, "peak_bytes": peak_bytes(), "written_bytes": bytes_in(folder) - before}
+    times = {"seconds": time.perf_counter() - start, "cpu_seconds": time.process_time() - cpu_start}
+figures = times | {"peak_bytes": peak_bytes(), "written_bytes": bytes_in(folder) - before}
 Path("result.json").write_text(json.dumps(found | figures))

@@ -5,6 +5,8 @@ query only keeps stay in Arrow, and are filtered and counted there.
 """
 
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -13,9 +15,10 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import BOOLEAN, INT64
+from lakelogic_dagster.engines.duckdb import plumbing
 from lakelogic_dagster.engines.duckdb.dialect import WRITER
 from lakelogic_dagster.engines.local import is_count
-from lakelogic_dagster.sql.expressions import Column, Expr
+from lakelogic_dagster.sql.expressions import Call, Column, Expr
 from lakelogic_dagster.sql.lowering import prepared
 from lakelogic_dagster.sql.relations import (
     Assignment,
@@ -39,7 +42,7 @@ _Step: TypeAlias = Callable[[Query, pa.Table], pa.Table]
 
 def can_run(relation: Relation) -> bool:
     return all(
-        (isinstance(step, Scan | Extend | Project | Filter) or (step is relation and is_count(step)))
+        (isinstance(step, Scan | Extend | Project | Filter) or is_count(step))
         and not step.looks_at_other_rows
         for step in relation.walk()
     )
@@ -53,6 +56,7 @@ class Program:
         self._steps: list[_Step] = []
         self._needed = set(relation.columns)
         self._layers: list[Sequence[Assignment]] = []
+        self._numbers = itertools.count()
         step = prepared(relation, WRITER.lowerings, is_rare)
         while not isinstance(step, Scan):
             self._add(step)
@@ -66,6 +70,7 @@ class Program:
 
     def _add(self, step: Relation) -> None:
         if isinstance(step, Group):
+            self._compute()
             flags = {column: call.args[0] for column, call in step.aggregates if call.args}
             names = {flag: _named(flag, f"flag_{column.name}") for column, flag in flags.items()}
             counted = {one.name: names[flags[one]].name if one in flags else None for one in step.columns}
@@ -92,28 +97,49 @@ class Program:
             self._layers.append(layer)
 
     def _compute(self) -> None:
-        """One query for the layers since the last step that needs their results."""
-        wanted, layers, made = set(self._needed), [], set[Column]()
+        """The layers since the last step that needs their results: one query, and the plumbing after it."""
+        after: list[Assignment] = []
+        layers: list[list[Assignment]] = []
+        # What the query must give, and what is read within it.
+        given, inner = set(self._needed), set[Column]()
         for layer in self._layers:
-            if used := tuple((one, value) for one, value in layer if one in wanted and value != one):
-                layers.append(used)
-                made.update(column for column, _ in used)
-                wanted.update(*(columns_read(value) for _, value in used))
-        self._layers = []
-        outputs = sorted(self._needed & made, key=lambda column: column.name)
-        self._needed = wanted - made
-        if not outputs:
-            return
-        values = {column: value for layer in layers for column, value in layer}
-        if all(isinstance(value, Column) for value in values.values()):
-            self._steps.append(functools.partial(_renamed, [pair for one in layers[::-1] for pair in one]))
-            return
-        read = {column for value in values.values() for column in columns_read(value)} - made
-        relation: Relation = Scan(GIVEN, (*sorted(read, key=lambda column: column.name), _POSITION))
-        for used in reversed(layers):
-            relation = Extend(relation, used)
-        sql = WRITER.select(Project(relation, tuple((column, column) for column in (*outputs, _POSITION))))
-        self._steps.append(functools.partial(_computed, sql, [column.name for column in read]))
+            queried: list[Assignment] = []
+            for column, value in layer:
+                if value == column or not (column in given or column in inner):
+                    continue
+                if column in inner or not plumbing.is_plumbing(value):
+                    queried.append((column, value))
+                else:
+                    after.append((column, self._around_query(value, queried)))
+                    given.remove(column)
+                    given.update(columns_read(after[-1][1]))
+            inner.update(*(columns_read(value) for _, value in queried))
+            layers += [queried] if queried else []
+        made = {column for layer in layers for column, _ in layer}
+        self._layers, self._needed = [], (given | inner) - made
+        if after:
+            self._steps.append(lambda _, rows: plumbing.extended(after[::-1], rows))
+        if layers:
+            self._steps.append(_query_step(layers[::-1], inner - made, given & made))
+
+    def _around_query(self, value: Expr, queried: list[Assignment]) -> Expr:
+        """The plumbing at the top of a value. What is below it is added to the query."""
+        if not plumbing.is_plumbing(value):
+            queried.append((Column(value.type, f"operand_{next(self._numbers)}"), value))
+            return queried[-1][0]
+        if not isinstance(value, Call):
+            return value
+        operands = [self._around_query(operand, queried) for operand in plumbing.operands(value)]
+        return value.but(args=(*operands, *value.args[len(operands) :]))
+
+
+def _query_step(layers: Sequence[Sequence[Assignment]], read: set[Column], outputs: set[Column]) -> _Step:
+    by_name = operator.attrgetter("name")
+    relation: Relation = Scan(GIVEN, (*sorted(read, key=by_name), _POSITION))
+    for layer in layers:
+        relation = Extend(relation, tuple(layer))
+    kept = tuple((column, column) for column in (*sorted(outputs, key=by_name), _POSITION))
+    return functools.partial(_computed, WRITER.select(Project(relation, kept)), list(map(by_name, read)))
 
 
 def _named(flag: Expr, name: str) -> Column:
@@ -123,12 +149,6 @@ def _named(flag: Expr, name: str) -> Column:
 def _counted(flags: dict[str, str | None], _: Query, rows: pa.Table) -> pa.Table:
     counts = {name: pc.sum(rows[flag]).as_py() or 0 if flag else len(rows) for name, flag in flags.items()}
     return pa.table({name: pa.array([count], pa.int64()) for name, count in counts.items()})
-
-
-def _renamed(pairs: Sequence[Assignment], _: Query, rows: pa.Table) -> pa.Table:
-    columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    columns.update((column.name, columns[value.name]) for column, value in pairs if isinstance(value, Column))
-    return pa.table(columns)
 
 
 def _computed(sql: str, read: list[str], query: Query, rows: pa.Table) -> pa.Table:

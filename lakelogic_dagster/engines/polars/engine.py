@@ -71,7 +71,9 @@ class PolarsEngine:
 
     def joined(self, pieces: Sequence[pl.DataFrame]) -> pl.DataFrame:
         # A few texts can keep a whole piece's buffers alive, which Arrow's layout does not.
-        return _from_arrow(pl.concat(pieces).to_arrow())
+        rows = pl.concat(pieces, rechunk=True)
+        shared = rows[:, [at for at, dtype in enumerate(rows.dtypes) if not _is_fixed_in_size(dtype)]]
+        return rows.with_columns(_from_arrow(shared.to_arrow())) if shared.width else rows
 
     def store(self, scratch: Path) -> Store:
         return SpillingStore(scratch, pl.DataFrame.to_arrow)
@@ -165,6 +167,10 @@ class PolarsEngine:
 
 def _from_arrow(table: pa.Table) -> pl.DataFrame:
     return cast(pl.DataFrame, pl.from_arrow(table, rechunk=False))
+
+
+def _is_fixed_in_size(dtype: pl.DataType) -> bool:
+    return dtype == pl.Boolean or dtype.is_numeric() or dtype.is_temporal()
 
 
 def _is_native(step: Relation) -> bool:

@@ -20,6 +20,7 @@ _TYPES: dict[Kind, pl.DataType] = {
     Kind.DATE: pl.Date(),
     Kind.BINARY: pl.Binary(),
 }
+_FEW_CHOICES = 8
 _RUST = patterns.Flavour(word_boundary=r"(?-u:\b)", not_word_boundary=r"(?-u:\B)", script="sc={}")
 
 
@@ -145,9 +146,10 @@ def _quick_number(call: Call, text: pl.Expr) -> pl.Expr:
 
 def _float_text(value: pl.Expr) -> pl.Expr:
     """Polars has the same digits, but starts exponents at 1e-6 and does not pad them."""
-    text = value.cast(pl.String).str.replace(r"^(-?)0\.0000([1-9])([0-9]*)$", "${1}${2}.${3}e-05")
-    padded = text.str.replace(".e", "e", literal=True).str.replace(r"e-([0-9])$", "e-0${1}")
-    return padded.str.replace("NaN", "nan", literal=True)
+    small = pl.when(value.abs() < 1e-4).then(value).cast(pl.String)
+    small = small.str.replace(r"^(-?)0\.0000([1-9])([0-9]*)$", "${1}${2}.${3}e-05")
+    small = small.str.replace(".e", "e", literal=True).str.replace(r"e-([0-9])$", "e-0${1}")
+    return pl.when(value.is_nan()).then(pl.lit("nan")).otherwise(pl.coalesce(small, value.cast(pl.String)))
 
 
 def _pattern(call: Call) -> str:
@@ -181,7 +183,21 @@ def _position(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
 
 
 def _regex_matches(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
+    match patterns.as_plain_text(call.constant(1)):
+        case (True, part, False):
+            return text.str.starts_with(part)
+        case (False, part, True):
+            return text.str.ends_with(part)
+        case (False, part, False):
+            return text.str.contains(part, literal=True)
     return text.str.contains(_pattern(call))
+
+
+def _is_in(call: Call, value: pl.Expr, choices: pl.Expr) -> pl.Expr:
+    # A few comparisons are three times as quick as a look-up.
+    if call.args[0].type.kind is Kind.TEXT and 0 < len(texts := call.constant(1)) <= _FEW_CHOICES:
+        return _balanced(operator.or_, [value == pl.lit(text, pl.String) for text in texts])
+    return value.is_in(choices.implode())
 
 
 def _regex_group(call: Call, text: pl.Expr, *_: pl.Expr) -> pl.Expr:
@@ -252,7 +268,7 @@ LOWERINGS: dict[str, Lowering] = {
     "is_null": _plain(pl.Expr.is_null),
     **{name: _plain(getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "same": _plain(pl.Expr.eq_missing),
-    "is_in": _plain(lambda value, choices: value.is_in(choices.implode())),
+    "is_in": _is_in,
     "case": _plain(_case),
     "coalesce": _plain(pl.coalesce),
     "greatest": _extreme,
