@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, BinaryIO, Protocol, TypeAlias
 
 import pyarrow as pa
 
@@ -16,6 +16,9 @@ Piece: TypeAlias = Any
 
 # Pieces on one machine have about this many rows at most, which bounds a run's memory.
 PIECE_ROWS = 250_000
+
+# An engine's own reader, for its own pieces: a table for each range of a Parquet file's rows.
+ParquetDecoder: TypeAlias = Callable[[BinaryIO, Sequence[range]], Iterator[pa.Table]]
 
 
 class Portion(Protocol):
@@ -47,8 +50,8 @@ class Feed(Protocol):
     # The columns that give the order of the rows.
     position: tuple[str, ...]
 
-    def tables(self) -> Iterator[pa.Table]:
-        """The rows to read, in at least one piece."""
+    def tables(self, decoder: ParquetDecoder | None = None) -> Iterator[pa.Table]:
+        """The rows to read, in at least one piece. Text that the decoder has read may stay in its layout."""
 
     def spread(self) -> Sequence[Portion] | SparkRows | None:
         """The same rows for other processes to read, or None if only this one can."""

@@ -6,7 +6,7 @@ from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Piece
 from lakelogic_dagster.sql.relations import Filter, Relation, Scan
 
 # With its reasons and its record as text, such a row is several times the size of a good one.
-_MOST_CELLS = 10 * PIECE_ROWS
+_MOST_CELLS = 4 * PIECE_ROWS
 
 
 class Gathering:

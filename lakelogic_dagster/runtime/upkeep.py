@@ -18,7 +18,7 @@ from lakelogic_dagster.runtime.reach import Reach, other_readers, source_reach
 from lakelogic_dagster.runtime.report import Report, TraceStep
 from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.sources.locations import Location, locate
-from lakelogic_dagster.sources.parquet_files import open_parquet
+from lakelogic_dagster.sources.parquet_decoding import open_parquet
 from lakelogic_dagster.storage.file_tables import FileTarget
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.lake import Targets

@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -10,7 +11,7 @@ from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.engines.overlap import one_ahead
-from lakelogic_dagster.engines.protocol import PIECE_ROWS, SparkRows
+from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder, SparkRows
 from lakelogic_dagster.plan.shape import INPUT, RECORD, InputShape, SourceColumn, SourceShape
 from lakelogic_dagster.sources import amending
 from lakelogic_dagster.sources.columns import ColumnNames
@@ -81,28 +82,37 @@ class Batch:
         """Whether the inputs say nothing of what columns their records would have."""
         return all(not survey.columns or survey.is_placeholder for survey in self.surveys)
 
-    def tables(self) -> Iterator[pa.Table]:
+    def tables(self, decoder: ParquetDecoder | None = None) -> Iterator[pa.Table]:
         # What a caller hands in may belong to the caller's thread, as an SQLite cursor does.
         is_ours = all(delivery.input.is_stored for delivery in self.deliveries)
-        return one_ahead(self._tables()) if is_ours else self._tables()
+        return one_ahead(self._tables(decoder)) if is_ours else self._tables(decoder)
 
-    def _tables(self) -> Generator[pa.Table, None, None]:
+    def _tables(self, decoder: ParquetDecoder | None) -> Generator[pa.Table, None, None]:
         """Small inputs share a piece, and a large one is cut into many."""
         waiting: list[pa.Table] = []
         rows = size = total = 0
         for index, delivery in enumerate(self.deliveries):
-            for table in self._read(index):
+            for table in self._read(index, decoder):
                 waiting.append(table)
                 rows, size, total = rows + table.num_rows, size + table.nbytes, total + table.num_rows
                 self.on_progress(total, delivery.input.name)
                 if rows >= PIECE_ROWS or size >= _PIECE_BYTES:
-                    yield _joined(waiting)
+                    yield self._joined(waiting)
                     waiting, rows, size = [], 0, 0
         if waiting or not total:
-            yield _joined(waiting) if waiting else self._schema.empty_table()
+            yield self._joined(waiting) if waiting else self._schema.empty_table()
 
-    def _read(self, index: int) -> Iterator[pa.Table]:
-        whole = self._portion(index, Part(self.deliveries[index].input))
+    def _joined(self, tables: list[pa.Table]) -> pa.Table:
+        if any(table.schema != tables[0].schema for table in tables):
+            tables = [table.cast(self._schema) for table in tables]
+        table = pa.concat_tables(tables)
+        return table.combine_chunks() if len(tables) > 16 else table
+
+    def _read(self, index: int, decoder: ParquetDecoder | None) -> Iterator[pa.Table]:
+        source, layout = self.deliveries[index].input, self._layout(index)
+        if decoder and not layout.amend:
+            source, layout = source.decoded_by(decoder), replace(layout, keeps_views=True)
+        whole = Portion(Part(source), self.surveys[index], layout, self._guide)
         yield from whole.tables()
         self.records[index] = whole.records
 
@@ -139,8 +149,3 @@ class Batch:
         for index, count in zip(owners, records, strict=True):
             self.records[index] += count
         self.on_progress(self.rows, self.deliveries[-1].input.name)
-
-
-def _joined(tables: list[pa.Table]) -> pa.Table:
-    table = pa.concat_tables(tables)
-    return table.combine_chunks() if len(tables) > 16 else table

@@ -1,6 +1,5 @@
 """What comes over a network is fetched once to a temporary file, which readers may then open many times."""
 
-import hashlib
 import shutil
 import tempfile
 import threading
@@ -12,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.sources.digests import digest_of
 from lakelogic_dagster.sources.inputs import Content
 from lakelogic_dagster.sources.private_folders import temporary_root
 
@@ -71,8 +71,8 @@ class LocalCopy:
         weakref.finalize(self, _DOWNLOADS.drop, folder)
         file = folder / "copy"
         self._fetch(file)
-        with file.open("rb") as handle:
-            content = Content(hashlib.file_digest(handle, "sha256").hexdigest(), file.stat().st_size)
+        with pa.OSFile(str(file)) as handle:
+            content = Content(digest_of(handle, handle.size()), handle.size())
         if self._content not in (None, content):
             raise changed_during_run(self._name)
         self._file, self._content = file, content

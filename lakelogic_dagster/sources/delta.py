@@ -16,9 +16,10 @@ from lakelogic_dagster.arrow_types import schema_of
 from lakelogic_dagster.datatypes import DataType, Schema
 from lakelogic_dagster.errors import LakeLogicError, SourceError
 from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Chunk, Content, Input, Survey, numbered
+from lakelogic_dagster.sources.inputs import Chunk, Content, Input, ParquetInput, Survey, numbered
 from lakelogic_dagster.sources.locations import LocalLocation, Location
-from lakelogic_dagster.sources.parquet_files import batches_of, open_parquet, value_ranges
+from lakelogic_dagster.sources.parquet_decoding import open_parquet, source_batches
+from lakelogic_dagster.sources.parquet_files import value_ranges
 from lakelogic_dagster.sources.portions import Part
 from lakelogic_dagster.sources.spans import Span
 from lakelogic_dagster.sources.table_log import RewrittenError, files_appended
@@ -121,7 +122,7 @@ def open_snapshot(
     return Snapshot(table, schema, tuple(files), frozenset(features))
 
 
-class TableInput(Input):
+class TableInput(ParquetInput):
     """A table at the version that it had when it was found."""
 
     is_snapshot = has_versions = True
@@ -238,8 +239,8 @@ class TableInput(Input):
             yield from numbered(chunks, self._before[file.name]) if self._before else chunks
 
     def _read_file(self, file: DataFile) -> Iterator[Chunk]:
-        with (self._place / file.name).on_disk() as path, open_parquet(str(path)) as parquet:
-            for batch in batches_of(parquet):
+        with (self._place / file.name).on_disk() as path, pa.OSFile(str(path)) as stream:
+            for batch in source_batches(stream, self.decoder):
                 held = dict(zip(batch.column_names, batch.columns, strict=True))
                 columns = [
                     held[name] if name in held else pa.repeat(file.partition.get(name), batch.num_rows)

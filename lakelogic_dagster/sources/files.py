@@ -1,7 +1,6 @@
 """A file as an input: its content, whether it only grew, and the reader for its format."""
 
 import functools
-import hashlib
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -13,14 +12,13 @@ import pyarrow as pa
 from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.sources import formats
 from lakelogic_dagster.sources.copies import LocalCopy, changed_during_run
+from lakelogic_dagster.sources.digests import digest_of
 from lakelogic_dagster.sources.folder_columns import Folders, FolderSurvey
 from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Chunk, Content, Input, Survey
-
-_BLOCK = 1 << 20
+from lakelogic_dagster.sources.inputs import Chunk, Content, ParquetInput, Survey
 
 
-class FileInput(Input):
+class FileInput(ParquetInput):
     def __init__(self, name: str, declared_format: str | None, folders: Folders) -> None:
         self.name, self._format, self._folders = name, declared_format, folders
 
@@ -38,15 +36,11 @@ class FileInput(Input):
 
     @property
     def _file(self) -> formats.RawFile:
-        return formats.RawFile(self.name, self._size, self._format, self._open)
+        return formats.RawFile(self.name, self._size, self._format, self._open, self.decoder)
 
     def _digest(self, size: int) -> str:
-        digest = hashlib.sha256()
         with self._open() as file:
-            while size and (block := file.read(min(size, _BLOCK))):
-                digest.update(block)
-                size -= len(block)
-        return digest.hexdigest()
+            return digest_of(file, size)
 
     def records_kept_from(self, earlier: Content, records: int, guide: Guide) -> int | None:
         if earlier.size >= self._size or self._digest(earlier.size) != earlier.digest:

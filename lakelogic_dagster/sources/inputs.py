@@ -1,5 +1,6 @@
 """What every kind of input offers."""
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.datatypes import DataType
+from lakelogic_dagster.engines.protocol import ParquetDecoder
 from lakelogic_dagster.sources.decisions import Decisions
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.spans import Span
@@ -118,6 +120,10 @@ class Input(ABC):
         """One that has all the rows within the span, and may be quicker to read."""
         return self
 
+    def decoded_by(self, decoder: ParquetDecoder) -> "Input":
+        """The same input. One that has Parquet files of its own leaves them to the decoder."""
+        return self
+
     def chunks(self, survey: Survey) -> Iterator[Chunk]:
         """The records in their own types."""
         return self.read(survey, [storable(datatype) for _, datatype in survey.columns])
@@ -132,6 +138,17 @@ class Input(ABC):
     @abstractmethod
     def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
         """`types` are those that the columns will be given, should the reader have a choice."""
+
+
+class ParquetInput(Input):
+    """One that may have Parquet files."""
+
+    decoder: ParquetDecoder | None = None
+
+    def decoded_by(self, decoder: ParquetDecoder) -> Input:
+        other = copy.copy(self)
+        other.decoder = decoder
+        return other
 
 
 class Found(list[Input]):

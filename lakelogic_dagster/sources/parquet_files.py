@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakelogic_dagster.arrow_types import from_arrow
@@ -13,10 +12,8 @@ from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.sources.flattening import Flattening
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Survey
+from lakelogic_dagster.sources.parquet_decoding import open_parquet, source_batches
 from lakelogic_dagster.sources.raw_files import RawFile
-
-_BATCH_ROWS = 62_500
-_BATCH_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,19 +21,6 @@ class _ParquetSurvey(Survey):
     flattening: Flattening
     # Where only some are to be read.
     row_groups: tuple[int, ...] | None = None
-
-
-def open_parquet(source: pa.NativeFile | str) -> pq.ParquetFile:
-    # Without the first setting, a legacy timestamp past the year 2262 wraps around.
-    return pq.ParquetFile(source, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=1 << 20)
-
-
-def batches_of(file: pq.ParquetFile, row_groups: Sequence[int] | None = None) -> Iterator[pa.RecordBatch]:
-    """Fewer rows at a time where they are wide."""
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    stored = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
-    row_bytes = max(stored, 8 * file.metadata.num_columns, 1)
-    yield from file.iter_batches(max(min(_BATCH_ROWS, _BATCH_BYTES // row_bytes), 1), row_groups)
 
 
 def value_ranges(file: pq.ParquetFile, column: str) -> Iterator[tuple[Any, Any]]:
@@ -64,7 +48,7 @@ def survey(file: RawFile, guide: Guide, start: bytes, kind: str) -> Survey:
 def read(file: RawFile, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
     assert isinstance(survey, _ParquetSurvey)
     with file.open() as stream:
-        for batch in batches_of(open_parquet(stream), survey.row_groups):
+        for batch in source_batches(stream, file.decoder, survey.row_groups):
             named = zip(batch.schema.names, batch.columns, strict=True)
             yield Chunk(batch.num_rows, [column for _, column in survey.flattening.arrays(named)])
 

@@ -76,6 +76,8 @@ class Layout:
     skipped_records: int
     # Applies what was decided in quarantine, and adds the schema's last columns.
     amend: Callable[[pa.Table], pa.Table] | None = None
+    # Whether text that comes as Arrow's views stays so.
+    keeps_views: bool = False
 
     def tables(self, chunk: Chunk, before: int) -> Iterator[pa.Table]:
         for start in range(max(self.skipped_records - before, 0), chunk.rows, PIECE_ROWS):
@@ -89,7 +91,10 @@ class Layout:
         given = dict(zip(self.names, chunk.columns, strict=True))
 
         def part(column: pa.Array | None, datatype: DataType) -> pa.Array:
-            return conformed(pa.nulls(rows) if column is None else column.slice(start, rows), datatype)
+            cells = pa.nulls(rows) if column is None else column.slice(start, rows)
+            return (
+                cells if self.keeps_views and cells.type == pa.string_view() else conformed(cells, datatype)
+            )
 
         columns = [part(given.get(name), datatype) for name, datatype in self.types.items()]
         originals, hints = (
@@ -105,6 +110,8 @@ class Layout:
         arrays = [*columns, *position, *malformed]
         if self.amend:
             arrays = self.amend(pa.Table.from_arrays(arrays, self.schema.names[: len(arrays)])).columns
+        if self.keeps_views:
+            return pa.Table.from_arrays(arrays, self.schema.names)
         return pa.Table.from_arrays(arrays, schema=self.schema)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from lakelogic_dagster.engines.protocol import ParquetDecoder
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.sources import limits
 
@@ -24,6 +25,7 @@ class RawFile:
     size: int
     declared_format: str | None
     open: Callable[[], pa.NativeFile]
+    decoder: ParquetDecoder | None = None
 
     def error(self, problem: str) -> SourceError:
         return SourceError(f"{self.name}: {problem}")

@@ -16,7 +16,7 @@ from lakelogic_dagster.arrow_types import schema_of, stored_schema
 from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.sources.delta import DataFile
 from lakelogic_dagster.sources.locations import LocalLocation, Location
-from lakelogic_dagster.sources.parquet_files import open_parquet
+from lakelogic_dagster.sources.parquet_decoding import open_parquet
 from lakelogic_dagster.storage import csv_text, parquet, replacing
 from lakelogic_dagster.storage.guard import OvertakenError, writing
 from lakelogic_dagster.storage.table import APPLICATION, OWN_FOLDER, Change

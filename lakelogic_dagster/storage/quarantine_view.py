@@ -12,7 +12,7 @@ from lakelogic_dagster.datatypes import TEXT, Schema
 from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.quarantine import ACTIVE, INPUT_COLUMN, ROW_COLUMN, SOURCE_COLUMN, STATE_COLUMN
-from lakelogic_dagster.sources.parquet_files import open_parquet
+from lakelogic_dagster.sources.parquet_decoding import open_parquet
 from lakelogic_dagster.storage import entry_edits as edits
 from lakelogic_dagster.storage import parquet
 from lakelogic_dagster.storage.entries import Entry

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import DataType, Schema
-from lakelogic_dagster.engines.protocol import PIECE_ROWS
+from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
 from lakelogic_dagster.plan.keyed import Rows
 from lakelogic_dagster.plan.shape import RECORD
 from lakelogic_dagster.sources.conforming import conformed
@@ -15,7 +15,7 @@ from lakelogic_dagster.sources.delta import Labels, TableInput
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Content, Survey
 from lakelogic_dagster.sources.locations import Location
-from lakelogic_dagster.sources.parquet_files import batches_of, open_parquet
+from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
 from lakelogic_dagster.sources.portions import Part
 
 
@@ -64,7 +64,7 @@ class FileFeed:
             self._files.append(replace(file, schema=schema, records_before=before))
             before += file.records
 
-    def tables(self) -> Iterator[pa.Table]:
+    def tables(self, decoder: ParquetDecoder | None = None) -> Iterator[pa.Table]:
         empty = pa.schema([(name, to_arrow(kind)) for name, kind in self.columns.items()]).empty_table()
         waiting, rows = [empty], 0
         for table in (table for file in self._files for table in file.tables()):

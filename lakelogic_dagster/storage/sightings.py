@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from lakelogic_dagster.plan.quarantine import ACTIVE, RELEASED, RESOLVED_BY_COLUMN, STATE_COLUMN, TIME_COLUMN
 from lakelogic_dagster.sources.inputs import short_digest
 from lakelogic_dagster.sources.locations import LocalLocation, Location
-from lakelogic_dagster.sources.parquet_files import batches_of, open_parquet
+from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.quarantine import QuarantineTable
 from lakelogic_dagster.storage.table import Table

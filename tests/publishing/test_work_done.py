@@ -1,6 +1,6 @@
 """What keeps a run cheap, guarded by counting and not by timing."""
 
-import io
+import hashlib
 import sqlite3
 from pathlib import Path
 
@@ -23,36 +23,44 @@ def orders(rows=ROWS):
     return pl.select(id=number, day=(number % 999).cast(pl.Date), note=pl.format("n{}", number.hash()))
 
 
-@pytest.fixture
-def bytes_read(monkeypatch):
-    counts = []
-
-    class Counted(io.FileIO):
-        def read(self, size=-1):
-            counts.append(len(data := super().read(size)))
-            return data
-
-    real = pa.OSFile
-    monkeypatch.setattr(
-        pa,
-        "OSFile",
-        lambda path, *more: pa.PythonFile(Counted(path), "r") if "landed" in path else real(path, *more),
-    )
-    return counts
+def bytes_read():
+    """By this process, through any library."""
+    if not Path("/proc/self/io").exists():
+        pytest.skip("only Linux counts the bytes that a process reads")
+    return int(Path("/proc/self/io").read_text().split()[1])
 
 
 @pytest.mark.parametrize("engine", LOCAL_ENGINES)
 @pytest.mark.parametrize(("kind", "passes"), [("parquet", 2), ("csv", 3)])
-def test_a_source_is_read_for_its_digest_its_dialect_and_once_for_all_results(
-    engine, kind, passes, bytes_read
-):
+def test_a_source_is_read_for_its_digest_its_dialect_and_once_for_all_results(engine, kind, passes):
     source = Path(f"landed.{kind}")
     getattr(orders(), f"write_{kind}")(source)
+    # A first run reads the modules that it imports.
+    DataProcessor(contract_of(FIELDS, RULES), engine, lake="other").run(orders(100), materialize=True)
+    before = bytes_read()
     DataProcessor(contract_of(FIELDS, RULES), engine).run_source(source, materialize=True)
-    assert passes <= sum(bytes_read) / source.stat().st_size < passes + 0.75
+    assert passes <= (bytes_read() - before) / source.stat().st_size < passes + 0.75
     assert len(DeltaTable("lake/sample").file_uris()) > 1
     assert len(DeltaTable("lake/sample_quarantine").file_uris()) == 1
     assert [row["_lakelogic_row"] for row in table("sample_quarantine")] == list(range(1, ROWS, 50))
+
+
+def test_a_file_of_several_blocks_is_known_by_its_content_and_may_grow():
+    source, line = Path("landed.csv"), b"1,2024-03-04," + b"n" * 1000 + b"\n"
+    source.write_bytes(content := b"id,day,note\n" + line * 20_000)
+    sample = DataProcessor(contract_of(FIELDS))
+
+    def new_rows(content):
+        source.write_bytes(content)
+        sample.run_source(source, materialize=True)
+        return sample.last_report["counts"]["source"]
+
+    assert new_rows(content) == 20_000
+    blocks = b"".join(hashlib.sha256(part).digest() for part in (content[: 16 << 20], content[16 << 20 :]))
+    manifests = Path("lake/sample/_lakelogic").rglob("*.json")
+    assert any(hashlib.sha256(blocks).hexdigest() in file.read_text() for file in manifests)
+    assert [new_rows(content), new_rows(content + line)] == [0, 1]
+    assert new_rows(content[:-2] + b"m\n") == 20_000
 
 
 def test_an_append_opens_none_of_the_tables_files():

@@ -7,7 +7,7 @@ a whole relation that compares rows. That is decided from the relation alone, ne
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 import polars as pl
 import pyarrow as pa
@@ -62,7 +62,7 @@ class PolarsEngine:
         return self._prepared[relation]
 
     def read(self, feed: Feed) -> Iterator[pl.DataFrame]:
-        return map(_from_arrow, feed.tables())
+        return map(_from_arrow, feed.tables(_decoded))
 
     def run(self, relation: Relation, piece: pl.DataFrame) -> pl.DataFrame:
         if native := self._native(relation):
@@ -163,6 +163,15 @@ class PolarsEngine:
         query = Project(Scan("given", (*given, _POSITION)), (*borrowed, (_POSITION, _POSITION)))
         results = _from_arrow(self._duckdb.run(query, table.to_arrow()))
         return rows.hstack(results.sort(_POSITION.name).drop(_POSITION.name))
+
+
+def _decoded(file: BinaryIO, parts: Sequence[range]) -> Iterator[pa.Table]:
+    try:
+        rows = pl.scan_parquet(file, hive_partitioning=False)
+        for part in parts:
+            yield rows.slice(part.start, len(part)).collect().to_arrow(compat_level=pl.CompatLevel.newest())
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise pa.ArrowInvalid(str(error)) from None
 
 
 def _from_arrow(table: pa.Table) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from lakelogic_dagster.sources.conforming import conformed
 from lakelogic_dagster.sources.databases.driver import Result
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Survey
-from lakelogic_dagster.sources.parquet_files import batches_of, open_parquet
+from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
 from lakelogic_dagster.sources.values import as_json
 
 _COLUMNS = "lakelogic.columns"

@@ -1,0 +1,109 @@
+"""A source's Parquet file as batches: by Arrow's reader, or by an engine's where the file leaves no doubt."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
+
+_BATCH_ROWS = 62_500
+_BATCH_BYTES = 32 << 20
+# With fewer cores, the run's other threads keep them busy, and each of Arrow's would hold memory of its own.
+_CORES_FOR_THREADS = 5
+# A decoder is slow to start, and fetches a whole row group for each part of it.
+_DECODER_FROM_ROWS = 50_000
+_MOST_PARTS = 5
+
+_PLAIN_TYPES = frozenset(
+    [
+        *(pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()),
+        *(pa.string(), pa.large_string(), pa.string_view(), pa.date32()),
+        *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")),
+    ]
+)
+_PLAIN_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
+_PLAIN_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
+
+
+def open_parquet(source: pa.NativeFile | str) -> pq.ParquetFile:
+    # Without the first setting, a legacy timestamp past the year 2262 wraps around.
+    return pq.ParquetFile(source, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=1 << 20)
+
+
+def batches_of(file: pq.ParquetFile, row_groups: Sequence[int] | None = None) -> Iterator[pa.RecordBatch]:
+    rows = min(_BATCH_ROWS, _rows_at_once(file))
+    yield from file.iter_batches(rows, row_groups, use_threads=pa.cpu_count() >= _CORES_FOR_THREADS)
+
+
+def source_batches(
+    stream: pa.NativeFile, decoder: ParquetDecoder | None, row_groups: Sequence[int] | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Either reader refuses text that is not UTF-8, which no table may hold."""
+    file = open_parquet(stream)
+    if decoder and row_groups is None and (parts := _parts_to_decode(file)):
+        with open(stream.fileno(), "rb", closefd=False) as handle:
+            for table in decoder(handle, parts):
+                yield from table.to_batches()
+        return
+    for batch in batches_of(file, row_groups):
+        for column in batch.columns:
+            _check_text(column)
+        yield batch
+
+
+def _check_text(column: pa.Array) -> None:
+    if _has_text(column.type):
+        column.validate(full=True)
+
+
+def _has_text(arrow: pa.DataType) -> bool:
+    if pa.types.is_dictionary(arrow):
+        return _has_text(arrow.value_type)
+    inside = (arrow.field(at).type for at in range(arrow.num_fields))
+    return arrow in (pa.string(), pa.large_string(), pa.string_view()) or any(map(_has_text, inside))
+
+
+def _groups(file: pq.ParquetFile) -> Iterator[pq.RowGroupMetaData]:
+    return map(file.metadata.row_group, range(file.num_row_groups))
+
+
+def _rows_at_once(file: pq.ParquetFile) -> int:
+    """Fewer where they are wide."""
+    stored = max((group.total_byte_size // max(group.num_rows, 1) for group in _groups(file)), default=0)
+    row_bytes: int = max(stored, 8 * file.metadata.num_columns, 1)
+    return max(min(PIECE_ROWS, _BATCH_BYTES // row_bytes), 1)
+
+
+def _parts_to_decode(file: pq.ParquetFile) -> list[range]:
+    """Small row groups share a part, and a large one is cut evenly. Empty if this is for Arrow's reader."""
+    sizes, most = [group.num_rows for group in _groups(file)], _rows_at_once(file)
+    if sum(sizes) < _DECODER_FROM_ROWS or max(sizes) > _MOST_PARTS * most or not _is_plain(file):
+        return []
+    parts: list[range] = []
+    for size in filter(None, sizes):
+        start, count = parts[-1].stop if parts else 0, math.ceil(size / most)
+        if parts and len(parts[-1]) + size <= most:
+            parts[-1] = range(parts[-1].start, start + size)
+        else:
+            edges = [start + size * at // count for at in range(count + 1)]
+            parts += map(range, edges, edges[1:])
+    return parts
+
+
+def _is_plain(file: pq.ParquetFile) -> bool:
+    """Whether it has only the types and encodings on which the readers are tested to agree."""
+    schema = file.schema_arrow
+    chunks = (group.column(at) for group in _groups(file) for at in range(group.num_columns))
+    return (
+        len(set(schema.names)) == len(schema) > 0
+        and all(one in _PLAIN_TYPES or pa.types.is_decimal128(one) for one in schema.types)
+        and not any(key.startswith(b"ARROW:extension") for one in schema for key in one.metadata or ())
+        and all(
+            chunk.physical_type != "INT96"
+            and chunk.compression in _PLAIN_CODECS
+            and _PLAIN_ENCODINGS.issuperset(chunk.encodings)
+            for chunk in chunks
+        )
+    )
