@@ -100,7 +100,7 @@ def open_snapshot(
         if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
             features.add("columnMapping")
         schema = schema_of(pa.schema(table.schema().to_arrow()))
-        actions = pa.table(table.get_add_actions(flatten=False))
+        actions = pa.RecordBatchReader.from_stream(table.get_add_actions(flatten=False)).read_all()
     except TableNotFoundError:
         return None
     except (DeltaError, OSError) as error:

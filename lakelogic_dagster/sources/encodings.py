@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from lakelogic_dagster.arrow_values import integers
 from lakelogic_dagster.sources import limits
 from lakelogic_dagster.sources.raw_files import RawFile, blocks_of
 
@@ -152,7 +153,7 @@ def seam_of(earlier: RawFile, encoding: Encoding) -> int:
 
 def as_array(text: bytes) -> pa.Array:
     """One value, without a copy."""
-    offsets = pa.array([0, len(text)], pa.int64()).buffers()[1]
+    offsets = integers([0, len(text)]).buffers()[1]
     return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(text)])
 
 

@@ -10,6 +10,7 @@ from typing import Protocol, runtime_checkable
 import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
+from lakelogic_dagster.arrow_values import scalar
 from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.engines.protocol import PIECE_ROWS
 from lakelogic_dagster.errors import SourceError, first_line
@@ -105,7 +106,7 @@ class Layout:
         numbers = (
             pa.arange(first, first + rows) if chunk.numbers is None else chunk.numbers.slice(start, rows)
         )
-        position = [pa.repeat(pa.scalar(self.index, pa.int32()), rows), numbers]
+        position = [pa.repeat(scalar(self.index, pa.int32()), rows), numbers]
         malformed = [part(chunk.faults, dt.TEXT), part(chunk.texts, dt.TEXT)]
         arrays = [*columns, *position, *malformed]
         if self.amend:

@@ -64,13 +64,16 @@ class Scope:
 
     def _find(self, name: str) -> Expr | None:
         alias = next((value for other, value in self.aliases.items() if other.lower() == name.lower()), None)
-        exact = any(other.lower() == name.lower() for other, _ in self.visible)
-        return alias if alias and (self.aliases_first or not exact) else _only(name, self.visible)
+        if alias and (self.aliases_first or all(other.lower() != name.lower() for other, _ in self.visible)):
+            return alias
+        return _only(name, self.visible)
 
 
 def _only(name: str, columns: list[tuple[str, Expr]]) -> Expr | None:
-    spellings = matches(name, dict(columns))
-    found = [value for other, value in columns if other in spellings]
+    found = [value for other, value in columns if other == name]
+    if not found:
+        spellings = matches(name, dict(columns))
+        found = [value for other, value in columns if other in spellings]
     if len(found) > 1:
         raise SqlError(f"'{name}' could be more than one column. Put its table's name before it.")
     return found[0] if found else None

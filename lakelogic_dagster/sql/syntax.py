@@ -186,7 +186,7 @@ def _find(sql: str, *kinds: type[exp.Expr]) -> list[exp.Expr]:
     return [one for one in _nodes(sql) if isinstance(one, kinds)]
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=8192)
 def _nodes(sql: str) -> list[exp.Expr]:
     try:
         return list(parse(sql).walk())

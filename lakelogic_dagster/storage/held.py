@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakelogic_dagster.arrow_values import texts
 from lakelogic_dagster.plan.quarantine import ACTIVE, STATE_COLUMN
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.rows import FileRows
@@ -57,8 +58,10 @@ def _active(table: Table, columns: Sequence[str], run_id: str | None = None) -> 
     with writing(table.path):
         for file in reversed(table.data_files):
             for read in FileRows(table.file(file.name), file.size, 0, schema=schema).tables():
-                wanted = pc.field(STATE_COLUMN) == ACTIVE
-                wanted &= pc.field(_RUN) == run_id if run_id else True
-                rows = read.select(range(len(schema))).rename_columns(list(schema)).filter(wanted)
+                rows = read.select(range(len(schema))).rename_columns(list(schema))
+                wanted = pc.is_in(rows[STATE_COLUMN], texts([ACTIVE]))
+                rows = rows.filter(
+                    pc.and_(wanted, pc.is_in(rows[_RUN], texts([run_id]))) if run_id else wanted
+                )
                 if rows.num_rows:
                     yield rows

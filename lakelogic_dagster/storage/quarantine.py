@@ -1,7 +1,7 @@
 """The quarantine table: no source row is active in it twice, and what was decided about one is kept."""
 
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -40,7 +40,10 @@ class QuarantineTable(QuarantineView):
 
         With `awaits`, there is a commit even if no row changes, so that any that competes with it fails.
         """
+        spared: set[str] = set()
         if self.decided is None:
+            with writing(self.table.path):
+                spared = {name for name in self.table.files if superseded.spares(self._inputs_in(name))}
             keys = [*KEYS, PARTITION_COLUMN, *superseded.more_columns]
             edit: Edit = lambda rows: rows.filter(pc.invert(superseded(rows)))  # noqa: E731
         else:
@@ -48,7 +51,7 @@ class QuarantineTable(QuarantineView):
             with writing(self.table.path):
                 staged, new = self._without_discarded(staged, schema, scratch)
             edit = edits.Rereading(superseded, new, run_id if publishes else None)
-        return self._commit(edit, keys, staged, schema, {}, awaits, run_id, scratch)
+        return self._commit(edit, keys, staged, schema, {}, awaits, run_id, scratch, spared)
 
     def _without_discarded(
         self, staged: Sequence[Path], schema: Schema, scratch: Path
@@ -117,15 +120,16 @@ class QuarantineTable(QuarantineView):
         awaits: int | None,
         run_id: str,
         scratch: Path,
+        spared: Collection[str] = (),
     ) -> list[Location]:
-        """`keys` are the columns that tell whether the edit changes a file."""
+        """`keys` are the columns that tell whether the edit changes a file. It changes none of `spared`."""
         table, removed, remainders, is_deciding = self.table, [], [], DECIDED in transactions
         later = {**columns.FOR_REPLAY, **columns.RESOLVED} if is_deciding or self.decided else {}
         held, schema = {**(table.schema or {}), **later}, {**schema, **later}
         transactions = {**({SETTLED: self.decided or 0} if self.is_unsettled else {}), **transactions}
         transactions |= {} if awaits is None else {AWAITS: awaits}
         with writing(table.path):
-            for name in table.files:
+            for name in (one for one in table.files if one not in spared):
                 before = self._stored(name, keys)
                 if (after := edit(self._settled(before))).equals(before):
                     continue

@@ -76,6 +76,22 @@ class QuarantineView:
                 source.read(present, use_threads=False), {one: OWN[one] for one in wanted}
             )
 
+    def _inputs_in(self, name: str) -> set[str | None]:
+        """Those that a file's rows came from. Where a row group has only one, the footer tells."""
+        found: set[str | None] = set()
+        with self.table.file(name).open() as file, open_parquet(file) as source:
+            paths = [column.path for column in source.schema]
+            if INPUT_COLUMN not in paths:
+                return {None}
+            for group in range(source.num_row_groups):
+                told = source.metadata.row_group(group).column(paths.index(INPUT_COLUMN)).statistics
+                if told and told.has_min_max and told.null_count == 0 and told.min == told.max:
+                    found.add(told.min)
+                else:
+                    rows = source.read_row_group(group, [INPUT_COLUMN], use_threads=False)
+                    found.update(rows[0].unique().to_pylist())
+        return found
+
     def read(self, wanted: Sequence[str]) -> Iterator[pa.Table]:
         """Some of our own columns, a file at a time, as they will be once a replay is settled."""
         for name in self.table.files:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from lakelogic_dagster.arrow_types import to_arrow
+from lakelogic_dagster.arrow_values import scalar
 from lakelogic_dagster.datatypes import DataType, Schema
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
 from lakelogic_dagster.plan.keyed import Rows
@@ -35,6 +36,7 @@ class FileRows:
     def tables(self) -> Iterator[pa.Table]:
         wanted, first = {name.lower() for name in self.schema}, self.records_before
         names = [column.name for column in Rows(self.schema).scan.columns]
+        index = scalar(self.index, pa.int64())
         with self.place.open() as stream, open_parquet(stream) as file:
             present = [name for name in file.schema_arrow.names if name.lower() in wanted]
             is_whole = len(present) == len(file.schema_arrow.names)
@@ -46,10 +48,7 @@ class FileRows:
                     conformed(held.get(name.lower(), pa.nulls(rows)), datatype)
                     for name, datatype in self.schema.items()
                 ]
-                position = [
-                    pa.repeat(pa.scalar(self.index, pa.int64()), rows),
-                    pa.arange(first, first + rows),
-                ]
+                position = [pa.repeat(index, rows), pa.arange(first, first + rows)]
                 yield pa.Table.from_arrays([*columns, *position], names)
                 first += rows
 

@@ -1,13 +1,14 @@
 """Which active rows of the quarantine a batch takes the place of."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lakelogic_dagster.arrow_values import texts
 from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
 from lakelogic_dagster.plan.quarantine import (
     ACTIVE,
@@ -26,14 +27,15 @@ class Superseded:
 
     def __init__(self, deliveries: Sequence[Delivery], log: LoadLog, *, everything: bool) -> None:
         self._everything, self._partition = everything, log.partition
-        self._names = pa.array([delivery.input.name for delivery in deliveries], pa.string())
+        self._names = texts(delivery.input.name for delivery in deliveries)
         self._digests: defaultdict[str, list[str]] = defaultdict(list)
         for delivery in deliveries:
             self._digests[Path(delivery.input.name).name].append(delivery.input.content.digest)
-        self._consumed = pa.array(log.consumed_ids, pa.string())
-        self._read_again = pa.array(log.read_again, pa.string())
+        self._consumed = texts(log.consumed_ids)
+        self._read_again = texts(log.read_again)
         # What an earlier version made of a half-written record at its end is read again.
         self._reread = list(log.cut_short.items())
+        self._finished = set(log.consumed_ids).difference(log.read_again, log.cut_short)
         self._repeats: list[pa.Array] = []
 
     def add_repeats(self, deliveries: Sequence[Delivery], log: LoadLog, staged: Sequence[Path]) -> None:
@@ -49,6 +51,10 @@ class Superseded:
             rows = rows.filter(pc.is_in(rows[SOURCE_COLUMN].cast(pa.string()), pa.array(rewritten)))
             self._repeats += _records(rows).drop_null().chunks
 
+    def spares(self, inputs: Collection[str | None]) -> bool:
+        """Whether it marks no row of these inputs, whatever else the row holds."""
+        return not (self._everything or self._repeats) and self._finished.issuperset(inputs)
+
     @property
     def more_columns(self) -> list[str]:
         """Those that it reads besides a row's keys."""
@@ -61,7 +67,10 @@ class Superseded:
             active = pc.and_(active, pc.equal(rows[PARTITION_COLUMN], self._partition).fill_null(True))
         if self._everything:
             return active.fill_null(False)
-        source, input_id = rows[SOURCE_COLUMN].cast(pa.string()), rows[INPUT_COLUMN].cast(pa.string())
+        source, input_id = (
+            rows[SOURCE_COLUMN].cast(pa.large_string()),
+            rows[INPUT_COLUMN].cast(pa.large_string()),
+        )
         # Rows that an aggregate made have no source, and their batch as their input.
         of_these = pc.or_(pc.is_in(source, self._names), pc.is_null(source))
         of_these = pc.or_(of_these, pc.is_in(input_id, self._before_a_move(source)))
@@ -81,9 +90,9 @@ class Superseded:
         ids = [
             short_digest(name, digest) for name in names for digest in self._digests.get(Path(name).name, ())
         ]
-        return pa.array(ids, pa.string())
+        return texts(ids)
 
 
 def _records(rows: pa.RecordBatch | pa.Table) -> pa.ChunkedArray:
-    texts = (rows[name].cast(pa.large_string()) for name in (SOURCE_COLUMN, RAW_COLUMN))
-    return pc.binary_join_element_wise(*texts, pa.scalar("\0", pa.large_string()))
+    parts = (rows[name].cast(pa.large_string()) for name in (SOURCE_COLUMN, RAW_COLUMN))
+    return pc.binary_join_element_wise(*parts, pa.scalar("\0", pa.large_string()))

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 from support import contract_of, published, write
 
@@ -64,6 +65,27 @@ def test_external_logic_has_pandas():
     contract(external_logic={"type": "python", "path": "logic.py"})
     imported(COMMAND, *RUN, "--materialize")
     assert published("id") == [7]
+
+
+@pytest.mark.parametrize("engine", ["polars", "duckdb"])
+def test_the_library_appends_plain_files_without_pandas(engine):
+    pl.DataFrame({"id": [2, 0]}).write_parquet("in.parquet")
+    script = f"""
+from lakelogic_dagster import DataProcessor
+for file in ("in.csv", "in.parquet"):
+    DataProcessor("c.yaml", "{engine}").run_source(file, materialize=True)
+"""
+    assert imported(script) & ENGINES == {engine}
+    assert published("id") == [1, 2]
+
+
+def test_an_asset_is_materialized_without_pandas():
+    script = """
+import dagster, lakelogic_dagster as ll
+dagster.materialize([ll.build_contract_assets("c.yaml")], resources={"lake": ll.LakeResource(root="lake")})
+"""
+    assert "pandas" not in imported(script)
+    assert published("id") == [1]
 
 
 def test_a_program_that_embeds_the_library_keeps_pandas():

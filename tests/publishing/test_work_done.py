@@ -3,6 +3,7 @@
 import hashlib
 import sqlite3
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
 import pyarrow as pa
@@ -11,6 +12,7 @@ from deltalake import DeltaTable
 from support import column, contract_of, table
 
 from lakelogic_dagster import DataProcessor
+from lakelogic_dagster.runtime import work
 
 ROWS = 600_000
 FIELDS = {"id": "integer!", "day": "date", "note": "string"}
@@ -61,6 +63,43 @@ def test_a_file_of_several_blocks_is_known_by_its_content_and_may_grow():
     assert any(hashlib.sha256(blocks).hexdigest() in file.read_text() for file in manifests)
     assert [new_rows(content), new_rows(content + line)] == [0, 1]
     assert new_rows(content[:-2] + b"m\n") == 20_000
+
+
+def test_an_append_reads_only_the_footers_of_the_quarantine():
+    sample = DataProcessor(contract_of(FIELDS, RULES))
+    sample.run(orders(100), materialize=True)
+    (file,) = Path("lake/sample_quarantine").glob("*.parquet")
+    content = file.read_bytes()
+    pages = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    file.write_bytes(bytes(pages) + content[pages:])
+    assert len(sample.run(orders(100), materialize=True).bad) == 2
+    file.write_bytes(content)
+    assert len(table("sample_quarantine")) == 4
+
+
+def test_a_merge_rewrites_only_the_partitions_that_it_touches(engine):
+    def files():
+        adds = pa.table(DeltaTable("lake/sample").get_add_actions(flatten=True))
+        return set(zip(adds["path"].to_pylist(), adds["partition.part"].to_pylist(), strict=True))
+
+    rows = orders(2_000).with_columns(part=pl.col("id") // 100)
+    sample = DataProcessor(contract_of(primary_key="id", materialization={"partition_by": "part"}), engine)
+    sample.run(rows, materialize=True)
+    before = files()
+    sample.run(rows.slice(390, 20).with_columns(note=pl.lit("new")), materialize=True)
+    assert len({part for _, part in before}) == 20
+    assert {part for _, part in before ^ files()} == {3, 4}
+    notes = [row["note"] for row in table()]
+    assert (len(notes), notes.count("new")) == (2_000, 20)
+
+
+def test_a_run_compiles_its_plan_once(monkeypatch):
+    compiled = mock.Mock(wraps=work.compile_plan)
+    monkeypatch.setattr(work, "compile_plan", compiled)
+    sample = DataProcessor(contract_of(FIELDS, RULES))
+    for runs in (1, 2):
+        sample.run(orders(100), materialize=True)
+        assert compiled.call_count == runs
 
 
 def test_an_append_opens_none_of_the_tables_files():

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import to_arrow
+from lakelogic_dagster.arrow_values import scalar
 from lakelogic_dagster.datatypes import Kind
 from lakelogic_dagster.sql.expressions import Call, Column, Expr, Literal
 from lakelogic_dagster.sql.relations import Assignment
@@ -18,7 +19,7 @@ from lakelogic_dagster.sql.relations import Assignment
 def _when(condition: pa.ChunkedArray, value: pa.ChunkedArray) -> pa.ChunkedArray:
     if not pc.any(condition).as_py():
         return pa.chunked_array([pa.nulls(len(value), value.type)])
-    return pc.if_else(condition, value, pa.scalar(None, value.type))
+    return pc.if_else(condition, value, scalar(None, value.type))
 
 
 def _coalesce(first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -58,7 +59,7 @@ def _computed(value: Expr, columns: Mapping[str, pa.ChunkedArray], rows: int) ->
     if isinstance(value, Column):
         return columns[value.name]
     if isinstance(value, Literal):
-        return pa.chunked_array([pa.repeat(pa.scalar(value.value, to_arrow(value.type)), rows)])
+        return pa.chunked_array([pa.repeat(scalar(value.value, to_arrow(value.type)), rows)])
     assert isinstance(value, Call)
     given = [_computed(operand, columns, rows) for operand in operands(value)]
     if value.op == "case":
