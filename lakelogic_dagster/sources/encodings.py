@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from lakelogic_dagster.arrow_values import integers
+from lakelogic_dagster.engines.arrow_values import integers
 from lakelogic_dagster.sources import limits
 from lakelogic_dagster.sources.raw_files import RawFile, blocks_of
 

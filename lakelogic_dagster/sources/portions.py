@@ -10,8 +10,8 @@ from typing import Protocol, runtime_checkable
 import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.arrow_values import scalar
 from lakelogic_dagster.datatypes import DataType
+from lakelogic_dagster.engines.arrow_values import scalar
 from lakelogic_dagster.engines.protocol import PIECE_ROWS
 from lakelogic_dagster.errors import SourceError, first_line
 from lakelogic_dagster.sources.conforming import conformed

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.arrow_values import texts
+from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.plan.quarantine import ACTIVE, STATE_COLUMN
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.rows import FileRows

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from lakelogic_dagster.arrow_types import to_arrow
-from lakelogic_dagster.arrow_values import scalar
 from lakelogic_dagster.datatypes import DataType, Schema
+from lakelogic_dagster.engines.arrow_values import scalar
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
 from lakelogic_dagster.plan.keyed import Rows
 from lakelogic_dagster.plan.shape import RECORD

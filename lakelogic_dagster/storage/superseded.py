@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lakelogic_dagster.arrow_values import texts
 from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
+from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.plan.quarantine import (
     ACTIVE,
     INPUT_COLUMN,

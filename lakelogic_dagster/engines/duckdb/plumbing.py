@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import to_arrow
-from lakelogic_dagster.arrow_values import scalar
 from lakelogic_dagster.datatypes import Kind
+from lakelogic_dagster.engines.arrow_values import scalar
 from lakelogic_dagster.sql.expressions import Call, Column, Expr, Literal
 from lakelogic_dagster.sql.relations import Assignment
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import to_arrow
-from lakelogic_dagster.arrow_values import integers
 from lakelogic_dagster.datatypes import BOOLEAN, INT64
+from lakelogic_dagster.engines.arrow_values import integers
 from lakelogic_dagster.engines.duckdb import plumbing
 from lakelogic_dagster.engines.duckdb.dialect import WRITER
 from lakelogic_dagster.engines.local import is_count
