@@ -1,9 +1,11 @@
 """What the engines on one machine share: pieces as Arrow tables, and their files."""
 
+import contextlib
+import os
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -59,6 +61,16 @@ def collected(frame: Any) -> pa.Table:
 def next_file(folder: Path) -> Path:
     """A new file whose name sorts after those already in the folder."""
     return folder / f"part-{sum(1 for _ in folder.iterdir()):05}-{uuid.uuid4().hex}.parquet"
+
+
+@contextlib.contextmanager
+def new_file(folder: Path) -> Iterator[BinaryIO]:
+    with next_file(folder).open("wb") as file:
+        yield file
+        file.flush()
+        # Linux starts writing it to disk at this, so the commit has less to wait for.
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def as_stored(tables: Sequence[pa.Table], schema: Schema) -> pa.Table:

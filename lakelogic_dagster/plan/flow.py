@@ -16,6 +16,7 @@ from lakelogic_dagster.sql.builder import Table
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
 from lakelogic_dagster.sql.expressions import Column, Expr
 from lakelogic_dagster.sql.fitting import fit, mismatch
+from lakelogic_dagster.sql.parsing_text import parse_usual
 from lakelogic_dagster.sql.relations import Relation, columns_read
 from lakelogic_dagster.sql.scope import Environment
 
@@ -57,6 +58,7 @@ class Flow(Stages):
         self._lost_by: dict[Column, list[Expr]] = {}
         # The columns that are still a source column's text, but for spaces around it.
         self._as_read: dict[Column, str] = {}
+        self._usual = {one.column: one.usual for one in shape.columns}
         self._hints = {one.name: one.hint.name for one in shape.columns if one.hint}
 
         self._malformed = Verdict(
@@ -148,7 +150,8 @@ class Flow(Stages):
     def read_as(self, name: str, datatype: DataType, written: str, field: str | None = None) -> Column:
         """A column's values in another type. A row whose value does not fit is bound for quarantine."""
         given = self.columns[name]
-        fitted = self.rows.add(fit(given, datatype))
+        is_usual = self._usual.get(given) == datatype
+        fitted = self.rows.add(parse_usual(given, datatype) if is_usual else fit(given, datatype))
         source = self._as_read.get(given)
         if source is not None:
             self.source_types[source] = self.source_types[source] or datatype
@@ -176,6 +179,10 @@ class Flow(Stages):
     def split(self) -> None:
         super().split()
         self._lost_by.clear()
+
+    def become(self, result: Table, *, one_per_record: bool) -> None:
+        super().become(result, one_per_record=one_per_record)
+        self._usual.clear()
 
     def unjudgeable(self, condition: Expr) -> Expr:
         """Whether a row has no value for a condition, being malformed or having failed a cast."""

@@ -55,6 +55,8 @@ class SourceColumn:
     # Where a reader respells its cells: the text as written, and advice for a cell that it could not read.
     original: Column | None = None
     hint: Column | None = None
+    # The type whose usual spelling all its cells are known to have, so that a cast need not check that.
+    usual: DataType | None = None
 
     @property
     def as_written(self) -> Column:

@@ -1,7 +1,7 @@
 """The inputs of one run as one stream of Arrow tables, with every record numbered and counted."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 
@@ -50,6 +50,7 @@ class Batch:
         held: dict[str, DataType] = {}
         meant: dict[str, DataType] = {}
         spellings: dict[str, list[str | None]] = {}
+        usual: defaultdict[str, set[DataType | None]] = defaultdict(set)
         for index, (survey, names) in enumerate(zip(self.surveys, self._names, strict=True)):
             uses = Counter(written for written, _ in survey.columns)
             for position, ((written, datatype), name) in enumerate(zip(survey.columns, names, strict=True)):
@@ -60,15 +61,24 @@ class Batch:
                 if name not in spellings:
                     spellings[name] = [None] * len(self.surveys)
                 spellings[name][index] = written if uses[written] == 1 else name
+                usual[name].add(survey.usual.get(position))
+        is_decided = any(delivery.decisions for delivery in self.deliveries)
         pairs = zip(self.surveys, self._names, strict=True)
         respelled = {names[position] for survey, names in pairs for position in survey.respelled}
         columns = []
         for position, (name, datatype) in enumerate(held.items()):
             is_inferred = datatype == dt.TEXT and meant[name] not in (dt.TEXT, dt.NULL)
-            extras = [Column(dt.TEXT, f"{letter}{position}") for letter in "oh" if name in respelled]
+            extras = (
+                Column(dt.TEXT, f"{letter}{position}") if name in respelled else None for letter in "oh"
+            )
+            original, hint = extras
             column = Column(storable(datatype), f"s{position}")
             inferred = storable(meant[name]) if is_inferred else None
-            columns.append(SourceColumn(name, column, tuple(spellings[name]), inferred, *extras))
+            # A correction can put any text in a cell.
+            known = usual[name].pop() if len(usual[name]) == 1 and not is_decided else None
+            columns.append(
+                SourceColumn(name, column, tuple(spellings[name]), inferred, original, hint, known)
+            )
         return tuple(columns)
 
     @property

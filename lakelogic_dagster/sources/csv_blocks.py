@@ -39,7 +39,7 @@ class Block:
     start: int
     proof: Proof
     parts: list[bytes] = field(default_factory=list)
-    # Whether it is known that no cell needs respelling.
+    # Whether it is known that all cells match the splitter's `plain_cells`.
     is_plain: bool = False
     malformed: list[Malformed] = field(default_factory=list)
 
@@ -48,8 +48,8 @@ class Splitter:
     def __init__(
         self, dialect: Dialect, encoding: Encoding, plain_cells: Mapping[int, str] | None = None
     ) -> None:
-        """`plain_cells` has, by position, patterns for the cells that need no respelling."""
-        self._dialect, self._encoding, self._plain_cells = dialect, encoding, plain_cells or {}
+        """`plain_cells` has patterns by position. They may be widened later, which no proof minds."""
+        self._dialect, self._encoding, self.plain_cells = dialect, encoding, plain_cells or {}
         # What Arrow cannot be told is put into symbols that it can.
         self._delimiter = dialect.delimiter if len(dialect.delimiter) == 1 else b"\x1f"
         self._quote = dialect.quote or b"\x1e"
@@ -88,7 +88,7 @@ class Splitter:
     def _proof(self, text: bytes) -> Proof:
         if (proved := self._proved) and proved[0] is text:
             return proved[1]
-        return prove(text, self._dialect, self._plain_cells)
+        return prove(text, self._dialect, self.plain_cells)
 
     def _split_around_doubts(self, block: Block, cursor: Cursor, text: bytes, stop: int | None) -> None:
         block.is_plain = block.proof.is_plain

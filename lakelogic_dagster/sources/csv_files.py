@@ -14,6 +14,7 @@ from lakelogic_dagster.sources.encodings import Encoding
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Survey
 from lakelogic_dagster.sources.raw_files import RawFile
+from lakelogic_dagster.sources.typed_cells import TypedCells
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,15 +36,15 @@ def _survey(file: RawFile, guide: Guide, usual_delimiter: bytes, encoding: Encod
         return Survey(notes=("empty file",))
     columns = tuple((name, TEXT) for name in layout.names)
     found = _CsvSurvey(columns, notes=(*encoding.notes, *layout.notes), encoding=encoding, layout=layout)
-    typed = respelling.typed_text(found, guide)
-    plain_cells = {at: respelling.plain_cell(datatype) for at, datatype in typed.items()}
-    splitter, proofs, is_plain = Splitter(layout.dialect, encoding, plain_cells), {}, True
+    cells = TypedCells(respelling.typed_text(found, guide), file.size)
+    splitter, proofs = Splitter(layout.dialect, encoding, cells.patterns), {}
     texts = splitter.proving_ahead(encodings.lines_of(file, encoding))
     for block in splitter.blocks(_cursor(texts, layout)):
         proofs[block.start] = block.proof
-        if is_plain and typed and not block.is_plain:
-            is_plain = respelling.is_plain(splitter.chunk(block), typed)
-    return replace(found, proofs=proofs, is_plain=is_plain)
+        if splitter.plain_cells and not block.is_plain:
+            cells.see(splitter.chunk(block))
+            splitter.plain_cells = cells.patterns
+    return replace(found, proofs=proofs, is_plain=cells.is_plain, usual=cells.usual)
 
 
 def _cursor(texts: Iterator[bytes], layout: Layout) -> Cursor:

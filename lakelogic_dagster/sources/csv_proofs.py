@@ -24,7 +24,7 @@ Narrowed: TypeAlias = tuple[tuple[int, str], ...]
 class Proof:
     # The start and end of each line that is not shown to be a regular record. None if they are many.
     doubts: tuple[tuple[int, int], ...] | None
-    # Whether no cell of the other lines needs respelling.
+    # Whether the cells of the other lines match the patterns that were given.
     is_plain: bool = False
 
 

@@ -144,6 +144,7 @@ def survey(file: RawFile, guide: Guide) -> Survey:
         sparse=own.sparse,
         inferred=inferred,
         respelled=respelled,
+        usual={at: one for at, one in own.usual.items() if at not in respelled},
         notes=(*own.notes, *plan.notes(own)),
         kind=kind,
         own=own,

@@ -33,6 +33,8 @@ class Survey:
     is_placeholder: bool = False
     # Whether the reader saw that no number or date in its text is spelled outside the plain grammar.
     is_plain: bool = False
+    # For columns of text, by position: the type whose usual spelling every cell has.
+    usual: Mapping[int, DataType] = field(default_factory=dict)
     # What was detected, for the trace.
     notes: tuple[str, ...] = ()
 

@@ -6,14 +6,38 @@ from lakelogic_dagster.datatypes import FLOAT, DataType, Kind
 from lakelogic_dagster.sql import calendar, grammar, ops
 from lakelogic_dagster.sql.expressions import Call, Expr
 
-_PLAIN_DAY = "^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
-_PLAIN_TIME = r"[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?Z?"
+_USUAL_DAY = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
+_USUAL_TIME = r"[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?Z?"
 
 
 def parse(text: Expr, datatype: DataType) -> Expr:
     """The usual spellings are parsed natively, so the grammar's patterns see only the rest."""
     quick = _quickly(text, datatype)
     return ops.coalesce(quick, ops.call("parse_declined", datatype, ops.when(ops.is_null(quick), text)))
+
+
+def usual_spelling(datatype: DataType) -> str:
+    """A pattern for the numbers or dates that every engine's own parser reads as the grammar does."""
+    match datatype.kind:
+        case Kind.INTEGER:
+            return "-?[0-9]+"
+        case Kind.FLOAT:
+            return grammar.FLOAT.strip("^$")
+        case Kind.DECIMAL:
+            whole = f"[0-9]{{1,{datatype.whole_digits}}}" if datatype.whole_digits else "0"
+            fraction = rf"(?:\.[0-9]{{1,{datatype.scale}}})?" if datatype.scale else ""
+            return f"-?{whole}{fraction}"
+        case _:
+            return _USUAL_DAY if datatype.kind is Kind.DATE else _USUAL_DAY + _USUAL_TIME
+
+
+def parse_usual(text: Expr, datatype: DataType) -> Expr:
+    """For text that is known to have the usual spelling. It can still be too large, or a day that is not."""
+    if datatype.is_temporal:
+        return ops.call(
+            "parse_iso_date" if datatype.kind is Kind.DATE else "parse_iso_timestamp", datatype, text
+        )
+    return ops.finite(ops.convert(text, FLOAT)) if datatype == FLOAT else ops.convert(text, datatype)
 
 
 def parse_declined(call: Call) -> Expr:
@@ -26,26 +50,20 @@ def means_missing(text: Expr) -> Expr:
 
 def _quickly(text: Expr, datatype: DataType) -> Expr:
     """The grammar's value, or NULL to decline."""
-    match datatype.kind:
-        case Kind.BOOLEAN:
-            return _boolean(text, ("true", "True", "TRUE", "1"), ("false", "False", "FALSE", "0"))
-        case Kind.INTEGER | Kind.FLOAT:
-            return ops.call("quick_number", datatype, text)
-        case Kind.DECIMAL:
-            whole = f"[0-9]{{1,{datatype.whole_digits}}}" if datatype.whole_digits else "0"
-            fraction = rf"(?:\.[0-9]{{1,{datatype.scale}}})?" if datatype.scale else ""
-            return ops.convert(_matching(text, f"^-?{whole}{fraction}$"), datatype)
-        case Kind.DATE:
-            return ops.call("parse_iso_date", datatype, _matching(text, f"{_PLAIN_DAY}$"))
-        case _:
-            return ops.call("parse_iso_timestamp", datatype, _matching(text, f"{_PLAIN_DAY}{_PLAIN_TIME}$"))
+    if datatype.kind is Kind.BOOLEAN:
+        return _boolean(text, ("true", "True", "TRUE", "1"), ("false", "False", "FALSE", "0"))
+    if datatype.kind in (Kind.INTEGER, Kind.FLOAT):
+        return ops.call("quick_number", datatype, text)
+    return _if_usual(text, datatype)
 
 
 def quick_number(call: Call) -> Expr:
     """For engines whose own parser accepts more than the grammar does."""
-    if call.type == FLOAT:
-        return ops.finite(ops.convert(_matching(call.args[0], grammar.FLOAT), FLOAT))
-    return ops.convert(_matching(call.args[0], "^-?[0-9]+$"), call.type)
+    return _if_usual(call.args[0], call.type)
+
+
+def _if_usual(text: Expr, datatype: DataType) -> Expr:
+    return parse_usual(_matching(text, f"^{usual_spelling(datatype)}$"), datatype)
 
 
 def _matching(text: Expr, pattern: str) -> Expr:

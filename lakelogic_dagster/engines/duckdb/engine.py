@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.duckdb import rowwise
 from lakelogic_dagster.engines.duckdb.dialect import WRITER
-from lakelogic_dagster.engines.local import QUICK_PARQUET, SpillingStore, as_stored, next_file, read_files
+from lakelogic_dagster.engines.local import QUICK_PARQUET, SpillingStore, as_stored, new_file, read_files
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Feed, Store
 from lakelogic_dagster.sql.relations import Relation, Scan
 from lakelogic_dagster.sql.syntax import quoted_text
@@ -102,7 +102,8 @@ class DuckDBEngine:
 
     def write(self, piece: pa.Table, schema: Schema, folder: Path) -> None:
         if piece.num_rows:
-            pq.write_table(as_stored([piece], schema), str(next_file(folder)), **QUICK_PARQUET)
+            with new_file(folder) as file:
+                pq.write_table(as_stored([piece], schema), file, **QUICK_PARQUET)
 
     def export(self, pieces: Sequence[pa.Table], schema: Schema) -> duckdb.DuckDBPyRelation:
         return self._connection.from_arrow(as_stored(pieces, schema))

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from lakelogic_dagster.datatypes import INT64, Schema
-from lakelogic_dagster.engines.local import SpillingStore, is_count, next_file, read_files
+from lakelogic_dagster.engines.local import SpillingStore, is_count, new_file, read_files
 from lakelogic_dagster.engines.polars.lowerings import LOWERINGS, can_lower, lower, polars_type
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Feed, Store
 from lakelogic_dagster.sql.expressions import Call, Column, Expr
@@ -92,7 +92,7 @@ class PolarsEngine:
 
     def write(self, piece: pl.DataFrame, schema: Schema, folder: Path) -> None:
         if piece.height:
-            with next_file(folder).open("wb") as file:
+            with new_file(folder) as file:
                 self.export([piece], schema).write_parquet(
                     file, compression="zstd", compression_level=1, row_group_size=2 * PIECE_ROWS
                 )
