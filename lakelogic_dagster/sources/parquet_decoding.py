@@ -27,9 +27,11 @@ _PLAIN_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_P
 _PLAIN_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
 
 
-def open_parquet(source: pa.NativeFile | str) -> pq.ParquetFile:
+def open_parquet(source: pa.NativeFile | str, buffer_bytes: int = 1 << 20) -> pq.ParquetFile:
     # Without the first setting, a legacy timestamp past the year 2262 wraps around.
-    return pq.ParquetFile(source, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=1 << 20)
+    return pq.ParquetFile(
+        source, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=buffer_bytes
+    )
 
 
 def batches_of(file: pq.ParquetFile, row_groups: Sequence[int] | None = None) -> Iterator[pa.RecordBatch]:
@@ -41,7 +43,8 @@ def source_batches(
     stream: pa.NativeFile, decoder: ParquetDecoder | None, row_groups: Sequence[int] | None = None
 ) -> Iterator[pa.RecordBatch]:
     """Either reader refuses text that is not UTF-8, which no table may hold."""
-    file = open_parquet(stream)
+    # Each column has a buffer. The file is on this machine, so a small one will do.
+    file = open_parquet(stream, 1 << 16)
     if decoder and row_groups is None and (parts := _parts_to_decode(file)):
         with open(stream.fileno(), "rb", closefd=False) as handle:
             for table in decoder(handle, parts):
