@@ -5,12 +5,14 @@ from typing import Any
 
 from lakelogic_dagster.datatypes import FLOAT, DataType, Kind
 from lakelogic_dagster.engines.spark import aggregates, json_text, lambdas, spelling, text
+from lakelogic_dagster.engines.spark.layers import merged
 from lakelogic_dagster.engines.spark.pruning import pruned
 from lakelogic_dagster.engines.sql_writer import ELEMENT, STANDARD_LOWERINGS, Lowering, SqlWriter
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Aggregate, Call, Expr, SortKey, Subquery, Window
 from lakelogic_dagster.sql.lowering import prepared
 from lakelogic_dagster.sql.relations import Relation, Scan, Unnest
+from lakelogic_dagster.sql.rewrites import is_rare
 
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "remainder": "%"}
 _FLOOR = "rint({0}) - IF(rint({0}) > {0}, 1D, 0D)"
@@ -38,6 +40,11 @@ def _convert(call: Call, args: list[str]) -> str:
         # Spark gives the largest integer for the float just above it.
         value = f"IF({value} < {2**63}D, {value}, NULL)"
     return f"TRY_CAST({value} AS {spelling.type_name(call.type)})"
+
+
+def _finite(call: Call, args: list[str]) -> str:
+    kept = "IF(abs({0}) < DOUBLE('inf'), {0}, NULL)".format
+    return text.let(args[0], "number", kept("number")) if call.args[0].children else kept(args[0])
 
 
 def _extreme(name: str) -> Lowering:
@@ -74,7 +81,7 @@ _LOWERINGS: dict[str, Lowering] = {
     "divide": "{0} / {1}",
     "floor_mod": "pmod({all})",
     "floor_div": "({0} - pmod({all})) DIV {1}",
-    "finite": "IF(abs({0}) < DOUBLE('inf'), {0}, NULL)",
+    "finite": _finite,
     "is_nan": "{0} = DOUBLE('nan')",
     "abs": "IF(abs({0}) < 0, NULL, abs({0}))",
     # Spark's own floor, ceil and round go by way of integers and decimals.
@@ -116,7 +123,7 @@ class _SparkWriter(SqlWriter):
     aggregates: Mapping[str, str] = {}
 
     def query(self, relation: Relation) -> str:
-        return self.select(pruned(prepared(relation, self.lowerings)))
+        return self.select(pruned(merged(prepared(relation, self.lowerings, is_rare))))
 
     def type_name(self, datatype: DataType) -> str:
         return spelling.type_name(datatype)
@@ -140,7 +147,7 @@ class _SparkWriter(SqlWriter):
         if isinstance(value, Call) and value.op == "list_map":
             values, body = value.args
             return f"transform({self.value(values)}, {ELEMENT} -> {lambdas.written(body, self.value)})"
-        return super().value(value)
+        return lambdas.on_demand(value, self.value) if is_rare(value) else super().value(value)
 
     def aggregate(self, call: Aggregate, over: str) -> str:
         return aggregates.written(call, over, self.value)

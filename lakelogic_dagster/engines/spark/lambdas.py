@@ -1,4 +1,4 @@
-"""The body of a `list_map`, with each value that it uses more than once computed once.
+"""What cannot be spread over a query's layers, with each value that it uses more than once computed once.
 
 Written out in full, a cast of each element is hundreds of kilobytes of SQL, which Spark plans for minutes.
 """
@@ -9,9 +9,29 @@ from collections.abc import Callable
 
 from lakelogic_dagster.engines.spark.text import let
 from lakelogic_dagster.sql.expressions import Call, Column, Expr
+from lakelogic_dagster.sql.rewrites import RARE_ARGUMENT, REWRITES
 
 # Lowerings repeat their arguments, so a tall expression is cut too.
 _MAX_HEIGHT = 4
+
+
+def on_demand(rare: Expr, value: Callable[[Expr], str]) -> str:
+    """A rare operation, computed only for the rows that have an argument for it."""
+    assert isinstance(rare, Call)
+    (given,) = rare.args
+    body = _spelled_out(rare.but(args=(Column(given.type, RARE_ARGUMENT),)), value)
+    return f"IF({value(given)} IS NULL, NULL, {let(value(given), RARE_ARGUMENT, body)})"
+
+
+@functools.lru_cache(maxsize=256)
+def _spelled_out(rare: Call, value: Callable[[Expr], str]) -> str:
+    @functools.cache
+    def rewritten(part: Expr) -> Expr:
+        if isinstance(part, Call) and part.op in REWRITES:
+            return rewritten(REWRITES[part.op](part))
+        return part.map(rewritten)
+
+    return written(rewritten(rare), value)
 
 
 def written(body: Expr, value: Callable[[Expr], str]) -> str:
