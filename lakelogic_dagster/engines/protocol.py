@@ -28,6 +28,8 @@ class Portion(Protocol):
     size: int
     # All its records, skipped ones too. Known once it has been read.
     records: int
+    # The same, where they were counted ahead. Reading it fails if it has another number.
+    expected_records: int | None
 
     def tables(self) -> Iterator[pa.Table]: ...
 
@@ -49,6 +51,8 @@ class Feed(Protocol):
     columns: Schema
     # The columns that give the order of the rows.
     position: tuple[str, ...]
+    # Whether the rows as read are only the input of one query, so that they need not be kept.
+    is_passing: bool
 
     def tables(self, decoder: ParquetDecoder | None = None) -> Iterator[pa.Table]:
         """The rows to read, in at least one piece. Text that the decoder has read may stay in its layout."""

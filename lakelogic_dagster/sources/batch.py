@@ -27,6 +27,7 @@ _PIECE_BYTES = 32 << 20
 
 class Batch:
     position: tuple[str, ...] = (INPUT.name, RECORD.name)
+    is_passing = False
 
     def __init__(self, deliveries: Sequence[Delivery], guide: Guide) -> None:
         self.deliveries, self._guide = tuple(deliveries), guide

@@ -4,8 +4,11 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+
 from lakelogic_dagster.datatypes import TEXT, DataType
-from lakelogic_dagster.sources import encodings, respelling
+from lakelogic_dagster.engines.overlap import with_results
+from lakelogic_dagster.sources import csv_ranges, encodings, respelling
 from lakelogic_dagster.sources.csv_blocks import Splitter
 from lakelogic_dagster.sources.csv_detection import Layout, detect
 from lakelogic_dagster.sources.csv_proofs import Proof
@@ -16,12 +19,16 @@ from lakelogic_dagster.sources.inputs import Chunk, Survey
 from lakelogic_dagster.sources.raw_files import RawFile
 from lakelogic_dagster.sources.typed_cells import TypedCells
 
+_COUNTERS = 4
+
 
 @dataclass(frozen=True, kw_only=True)
 class _CsvSurvey(Survey):
     encoding: Encoding
     layout: Layout
     proofs: Mapping[int, Proof] = field(default_factory=dict)
+    # Where only a range of the file is to be read.
+    edges: tuple[int, ...] = ()
 
 
 def survey(file: RawFile, guide: Guide, start: bytes, kind: str) -> Survey:
@@ -56,12 +63,27 @@ def _cursor(texts: Iterator[bytes], layout: Layout) -> Cursor:
 def _chunks(file: RawFile, survey: Survey, stop: int | None = None) -> Iterator[Chunk]:
     assert isinstance(survey, _CsvSurvey)
     splitter = Splitter(survey.layout.dialect, survey.encoding)
+    if survey.edges:
+        return csv_ranges.chunks(file, survey.edges, splitter)
     cursor = _cursor(encodings.lines_of(file, survey.encoding), survey.layout)
     return map(splitter.chunk, splitter.blocks(cursor, proofs=survey.proofs, stop=stop))
 
 
 def read(file: RawFile, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
     return _chunks(file, survey)
+
+
+def divided(file: RawFile, survey: Survey) -> Iterator[tuple[Survey, int, int]]:
+    """For each range of a regular file: a survey by which only it is read, its bytes and its records."""
+    assert isinstance(survey, _CsvSurvey)
+    ranges = csv_ranges.ranges(file, survey.encoding, survey.proofs)
+    parts = [replace(survey, proofs={}, edges=edges) for edges in ranges]
+
+    def count(part: Survey) -> int:
+        return sum(chunk.rows for chunk in _chunks(file, part))
+
+    for part, records in with_results(count, parts, min(pa.cpu_count(), _COUNTERS)):
+        yield part, part.edges[-1] - part.edges[0], records
 
 
 def records_within(file: RawFile, survey: Survey, earlier: RawFile) -> int | None:

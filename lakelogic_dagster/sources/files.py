@@ -81,6 +81,9 @@ class LocalFile(FileInput):
         return pa.OSFile(self.name)
 
     def divided(self, survey: Survey) -> list[tuple[Survey, int, int]]:
+        # Each part of a file that is growing would hash all of it.
+        if _stamp(Path(self.name).stat()) != self._stamp:
+            return []
         if not isinstance(survey, FolderSurvey):
             return formats.divided(self._file, survey)
         parts = formats.divided(self._file, survey.of_file)

@@ -159,12 +159,12 @@ def read(file: RawFile, survey: Survey, types: Sequence[DataType]) -> Iterator[C
 
 
 def divided(file: RawFile, survey: Survey) -> list[tuple[Survey, int, int]]:
-    """The surveys, bytes and records of consecutive parts that can be read apart. Text has none."""
-    if not (isinstance(survey, FileSurvey) and survey.kind == "parquet"):
+    """The surveys, bytes and records of consecutive parts that can be read apart, if it has any."""
+    if not (isinstance(survey, FileSurvey) and survey.kind in ("csv", "tsv", "parquet")):
         return []
-    from lakelogic_dagster.sources import parquet_files
+    from lakelogic_dagster.sources import csv_files, parquet_files
 
-    parts = parquet_files.divided(file, survey.own)
+    parts = (parquet_files if survey.kind == "parquet" else csv_files).divided(file, survey.own)
     return [(replace(survey, own=own), size, records) for own, size, records in parts]
 
 

@@ -44,6 +44,8 @@ class Part:
     records_before: int = 0
     # Where the input is the whole, what narrows it to this part.
     survey: Survey | None = None
+    # Where they have been counted ahead.
+    records: int | None = None
 
 
 @runtime_checkable
@@ -57,9 +59,10 @@ def parts_of(source: Input, survey: Survey | None = None) -> Sequence[Part] | No
     if isinstance(source, Divisible):
         return source.parts()
     # A remote file would be downloaded for each part.
-    if survey and isinstance(source, LocalFile) and len(found := source.divided(survey)) > 1:
+    if survey and isinstance(source, LocalFile) and (found := source.divided(survey)):
         starts = itertools.accumulate((records for _, _, records in found), initial=0)
-        return [Part(source, size, start, own) for (own, size, _), start in zip(found, starts, strict=False)]
+        placed = zip(found, starts, strict=False)
+        return [Part(source, size, start, own, records) for (own, size, records), start in placed]
     return [Part(source, source.content.size)] if isinstance(source, FileInput) else None
 
 
@@ -119,7 +122,7 @@ class Layout:
 class Portion:
     def __init__(self, part: Part, survey: Survey, layout: Layout, guide: Guide) -> None:
         self._part, self._survey, self.layout, self._guide = part, part.survey or survey, layout, guide
-        self.size, self.records = part.size, 0
+        self.size, self.records, self.expected_records = part.size, 0, part.records
 
     def tables(self) -> Iterator[pa.Table]:
         source, layout, seen = self._part.input, self.layout, 0
@@ -127,4 +130,9 @@ class Portion:
             for chunk in source.read(self._survey, [layout.types[name] for name in layout.names]):
                 yield from layout.tables(chunk, self._part.records_before + seen)
                 seen += chunk.rows
+        if self.expected_records not in (None, seen):
+            raise SourceError(
+                f"{source.name}: a part of it gave {seen:,} records, not {self.expected_records:,}. "
+                "Repair it, or take it out of the source."
+            )
         self.records = seen

@@ -32,6 +32,7 @@ class FileRows:
     constants: Mapping[str, object] = field(default_factory=dict)
     schema: Schema = field(default_factory=dict)
     records_before: int = 0
+    expected_records: int | None = None
 
     def tables(self) -> Iterator[pa.Table]:
         wanted, first = {name.lower() for name in self.schema}, self.records_before
@@ -55,6 +56,7 @@ class FileRows:
 
 class FileFeed:
     position: tuple[str, ...] = (RECORD.name,)
+    is_passing = False
 
     def __init__(self, files: Sequence[FileRows], schema: Schema) -> None:
         self.columns: Schema = {column.name: column.type for column in Rows(schema).scan.columns}

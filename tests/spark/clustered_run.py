@@ -11,7 +11,7 @@ from pathlib import Path
 from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
-from lakelogic_dagster import DataProcessor
+from lakelogic_dagster import DataProcessor, SourceError
 from lakelogic_dagster.engines.spark import reading
 
 ATTEMPTS = Path("attempts").absolute()
@@ -44,6 +44,14 @@ def main(url):
     processor = DataProcessor("orders.yaml", "spark", lake="spark_lake")
     published = processor.run_source(materialize=True)
     found = {"counts": processor.last_report["counts"], "loaded": published.good.count()}
+
+    streamed = DataProcessor("orders.yaml", "spark", lake="other_lake")
+    streamed.run_source("regular.csv", materialize=True)
+    found["regular"] = streamed.last_report["counts"]
+    try:
+        streamed.run_source("broken.parquet", materialize=True)
+    except SourceError as error:
+        found["broken"] = Path(str(error).partition(": cannot be read")[0]).name
 
     # Each evaluation of this frame has other values.
     drawn = spark.range(0, 30_000, 1, 3).selectExpr("id", "reflect('java.lang.Math', 'random') AS x")

@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import polars as pl
 import pytest
 from support import QUICK_JVM, contract_of, require_java, stored, write
 
@@ -75,6 +76,9 @@ def run_on(url):
     fields = {"id": "integer!", "seen": "timestamp", "amount": "decimal(8,2)"}
     source = {"type": "landing", "path": "landing/*.csv"}
     write("orders.yaml", contract_of(fields, {"positive": "amount > 0"}, source=source))
+    write("regular.csv", "id,amount\n1,1\n2,-1\n3,1\n")
+    pl.select(id=1).write_parquet(broken := Path("broken.parquet"))
+    write(broken, b"PAR1" + b"\xff" * 9 + broken.read_bytes()[13:])
 
     script = Path(__file__).with_name("clustered_run.py")
     run = subprocess.run([sys.executable, script, url], capture_output=True, text=True, timeout=400)
@@ -82,6 +86,8 @@ def run_on(url):
     assert json.loads(Path("found.json").read_text()) == {
         "counts": {"source": 4 * FILES, "added": 0, "good": FILES, "quarantined": 3 * FILES, "removed": 0},
         "loaded": FILES,
+        "regular": {"source": 3, "added": 0, "good": 2, "quarantined": 1, "removed": 0},
+        "broken": "broken.parquet",
         "ids": list(range(30_000)),
         "misplaced": 0,
         "sent": 1,

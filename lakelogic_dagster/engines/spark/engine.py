@@ -36,6 +36,16 @@ class _Piece:
         return self.frame
 
 
+class _Pending(_Piece):
+    """Rows that are still in their files. The tasks of a query that goes row by row read them as it goes."""
+
+    def held(self, space: Workspace) -> DataFrame:
+        # At once, as another kind of query may stop before it has read them all.
+        if not self._is_held:
+            self.frame, self._is_held = space.held(self.frame, now=True), True
+        return self.frame
+
+
 class _Pieces(list[_Piece]):
     add = list.append
 
@@ -61,12 +71,15 @@ class SparkEngine:
         spread = feed.spread()
         if isinstance(spread, SparkRows) and not (self._workspace or self._users_session):
             self._workspace = Workspace(spread.frame.sparkSession)
-        frame, rows = reading.read(feed, spread, self._space)
+        frame, rows, is_pending = reading.read(feed, spread, self._space)
         self._most_rows = max(self._most_rows, rows)
         self._space.compile_expressions(self._most_rows > reading.FEW_ROWS)
-        yield _Piece(frame, is_held=True)
+        yield (_Pending if is_pending else _Piece)(frame, is_held=not is_pending)
 
     def run(self, relation: Relation, piece: _Piece) -> _Piece:
+        if isinstance(piece, _Pending) and relation.is_rowwise:
+            (scan,) = (step for step in relation.walk() if isinstance(step, Scan))
+            return _Piece(self._sql(relation, {scan.table: piece.frame}), is_held=False, reads=[piece])
         return self._query(relation, lambda _: [piece])
 
     def joined(self, pieces: Sequence[_Piece]) -> _Piece:
@@ -85,22 +98,28 @@ class SparkEngine:
 
     def _query(self, relation: Relation, pieces: Callable[[str], Sequence[_Piece]]) -> _Piece:
         read = {step.table: pieces(step.table) for step in relation.walk() if isinstance(step, Scan)}
-        frames: dict[str, Any] = {
-            WRITER.parameter(table): reading.union([piece.held(self._space) for piece in parts])
-            for table, parts in read.items()
-        }
+        with reading.source_errors():
+            frames = {
+                table: reading.union([piece.held(self._space) for piece in parts])
+                for table, parts in read.items()
+            }
+        return _Piece(self._sql(relation, frames), is_held=_only_picks(relation), reads=read.values())
+
+    def _sql(self, relation: Relation, tables: Mapping[str, DataFrame]) -> DataFrame:
+        frames: dict[str, Any] = {WRITER.parameter(table): frame for table, frame in tables.items()}
         text = WRITER.query(relation)
-        frame = self._space.session.sql(text if frames else text.format(), **frames)
-        return _Piece(frame, is_held=_only_picks(relation), reads=read.values())
+        return self._space.session.sql(text if frames else text.format(), **frames)
 
     def runner_of(self, relation: Relation) -> str:
         return self.name
 
+    @reading.source_errors()
     def fetch(self, piece: _Piece) -> list[tuple[Any, ...]]:
         # Spark's own rows have timestamps in this machine's zone.
         columns = [one.cast(to_arrow(from_arrow(one.type))) for one in piece.frame.toArrow().columns]
         return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
+    @reading.source_errors()
     def write(self, piece: _Piece, schema: Schema, folder: Path) -> None:
         if not schema:
             return
@@ -128,12 +147,12 @@ class SparkEngine:
         if not files:
             return self.export([], schema)
         task = functools.partial(tasks.load_files, [file.absolute() for file in files], schema)
-        numbers = self._space.session.range(0, len(files), 1, len(files))
-        return self._given(reading.on_executors(numbers, task, schema))
+        return self._given(reading.in_tasks(len(files), task, schema, self._space))
 
     def _given(self, frame: DataFrame) -> DataFrame:
         try:
-            return self._space.given(frame)
+            with reading.source_errors():
+                return self._space.given(frame)
         except session.ERRORS as error:
             # Its text may quote a value.
             raise LakeLogicError(

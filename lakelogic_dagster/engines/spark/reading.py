@@ -1,8 +1,10 @@
 """A feed as a Spark frame that is evaluated once."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -11,7 +13,7 @@ from pyspark.sql import functions as F
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Feed, Portion, SparkRows
 from lakelogic_dagster.engines.spark import tasks
-from lakelogic_dagster.engines.spark.session import without_pandas_warning
+from lakelogic_dagster.engines.spark.session import ERRORS, without_pandas_warning
 from lakelogic_dagster.engines.spark.spelling import columns_ddl
 from lakelogic_dagster.engines.spark.workspace import Workspace
 from lakelogic_dagster.errors import SourceError
@@ -22,29 +24,57 @@ _TASK_BYTES = 32 << 20
 # What opening a file costs, as the bytes that could be read in that time.
 _OPENING_BYTES = 1 << 20
 
+_Task: TypeAlias = Callable[[tasks.Batches], Iterator[pa.RecordBatch]]
 
-def on_executors(
-    frame: DataFrame, task: Callable[[tasks.Batches], Iterator[pa.RecordBatch]], columns: Schema
-) -> DataFrame:
+
+def on_executors(frame: DataFrame, task: _Task, columns: Schema) -> DataFrame:
     with without_pandas_warning():
         return frame.mapInArrow(task, columns_ddl(columns))
 
 
-def read(feed: Feed, spread: Sequence[Portion] | SparkRows | None, space: Workspace) -> tuple[DataFrame, int]:
-    """The rows, and about how many they are."""
+def in_tasks(count: int, task: _Task, columns: Schema, space: Workspace) -> DataFrame:
+    """Each is given its number."""
+    return on_executors(space.session.range(0, count, 1, count), task, columns)
+
+
+@contextlib.contextmanager
+def source_errors() -> Iterator[None]:
+    """Around a Spark job that may be the one to read the source."""
+    try:
+        yield
+    except ERRORS as error:
+        if found := tasks.source_error_in(str(error)):
+            raise found from None
+        raise
+
+
+class Read(NamedTuple):
+    frame: DataFrame
+    # About how many.
+    rows: int
+    # Whether no task has read them yet, and each job over them would.
+    is_pending: bool = False
+
+
+def read(feed: Feed, spread: Sequence[Portion] | SparkRows | None, space: Workspace) -> Read:
+    is_pending = False
     if spread is None:
         frame, rows, partitions = _sent(feed, space)
     elif isinstance(spread, SparkRows):
         frame, rows, partitions = _numbered(feed, spread, space)
+    elif is_pending := all(portion.expected_records is not None for portion in spread):
+        frame, rows, partitions = _counted_portions(feed, spread, space)
     else:
         frame, rows, partitions = _read_portions(feed, spread, space)
-    if rows <= FEW_ROWS:
-        return frame.coalesce(1), rows
-    if rows > 2 * PIECE_ROWS * partitions and (partitions == 1 or rows > 8 * PIECE_ROWS * partitions):
-        # One task reads a whole text file, but many can validate it.
+    is_lumped = rows > 2 * PIECE_ROWS * partitions and (partitions == 1 or rows > 8 * PIECE_ROWS * partitions)
+    if is_pending and (is_lumped or not feed.is_passing):
+        with source_errors():
+            frame, is_pending = space.held(frame, now=True), False
+    if is_lumped:
+        # One task has read a whole file, but many can validate it.
         spread_out = frame.repartitionByRange(rows // PIECE_ROWS, *feed.position)
-        return spread_out.sortWithinPartitions(*feed.position), rows
-    return frame, rows
+        return Read(spread_out.sortWithinPartitions(*feed.position), rows)
+    return Read(frame.coalesce(1) if rows <= FEW_ROWS else frame, rows, is_pending)
 
 
 def from_arrow(table: pa.Table, columns: Schema, space: Workspace) -> DataFrame:
@@ -79,11 +109,19 @@ def _numbered(feed: Feed, given: SparkRows, space: Workspace) -> tuple[DataFrame
     return on_executors(placed, task, feed.columns), rows, max(len(counts), 1)
 
 
+def _counted_portions(
+    feed: Feed, portions: Sequence[Portion], space: Workspace
+) -> tuple[DataFrame, int, int]:
+    shares = list(_shares(portions))
+    task = functools.partial(tasks.read_counted, portions, shares, feed.columns)
+    feed.counted(records := [portion.expected_records or 0 for portion in portions])
+    return in_tasks(len(shares), task, feed.columns, space), sum(records), len(shares)
+
+
 def _read_portions(feed: Feed, portions: Sequence[Portion], space: Workspace) -> tuple[DataFrame, int, int]:
     shares = list(_shares(portions))
     task = functools.partial(tasks.read_portions, portions, shares, feed.columns)
-    numbers = space.session.range(0, len(shares), 1, len(shares))
-    held = space.held(on_executors(numbers, task, feed.columns | tasks.RECEIPT))
+    held = space.held(in_tasks(len(shares), task, feed.columns | tasks.RECEIPT, space))
     receipts = sorted(held.where("portion IS NOT NULL").select(*tasks.RECEIPT).collect())
     for _, _, problem in receipts:
         if problem:

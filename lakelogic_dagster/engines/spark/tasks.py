@@ -1,5 +1,7 @@
 """What the executors run: the readers and the Parquet writer that every engine uses, over Arrow batches."""
 
+import json
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -70,6 +72,28 @@ def read_portions(
             problem = str(error)
         receipt = pa.table([[position], [portion.records], [problem]], names=list(RECEIPT))
         yield from _for_spark(receipt, schema)
+
+
+class _UnreadableError(Exception):
+    """Only its text reaches the driver, within Spark's report of the task."""
+
+
+def read_counted(
+    portions: Sequence[Portion], shares: Sequence[range], columns: Schema, tasks: Batches
+) -> Iterator[pa.RecordBatch]:
+    """Portions whose records were counted ahead need no receipts, so any query can go on from their rows."""
+    schema = spark_schema(columns)
+    try:
+        for position in (position for task in _numbers(tasks) for position in shares[task]):
+            for table in portions[position].tables():
+                yield from _for_spark(table, schema)
+    except SourceError as error:
+        raise _UnreadableError(json.dumps(str(error))) from None
+
+
+def source_error_in(report: str) -> SourceError | None:
+    found = re.search(rf'{_UnreadableError.__name__}: ("(?:[^"\\]|\\.)*")', report)
+    return SourceError(json.loads(found[1])) if found else None
 
 
 def number_rows(

@@ -1,0 +1,126 @@
+"""Files that Spark's tasks read as they validate, and what keeps that cheap, guarded by counting."""
+
+import gzip
+import re
+import uuid
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+from support import column, contract_of, stored
+
+from lakelogic_dagster import DataProcessor, SourceError
+
+FIELDS = {"id": "integer!", "day": "date", "note": "string"}
+RULES = {"kept": "id % 50 <> 0", "noted": "note LIKE 'n%'"}
+# Records of 1 kB, so that there is work for several tasks.
+ROWS, PADDING = 40_000, "." * 1_000
+
+
+def landed(kind, rows=ROWS):
+    number = pl.int_range(rows)
+    note = pl.format("n{}{}", number, pl.lit(PADDING))
+    frame, path = pl.select(id=number, day=(number % 999).cast(pl.Date), note=note), Path(f"landed.{kind}")
+    if kind == "csv":
+        frame.write_csv(path)
+    else:
+        pq.write_table(frame.to_arrow(), path, row_group_size=5_000)
+    return path
+
+
+def sample(engine="spark"):
+    return DataProcessor(contract_of(FIELDS, RULES), engine, lake=engine)
+
+
+@pytest.fixture
+def before_checkpoints(spark, monkeypatch):
+    """Takes what to call with each frame that is about to be kept."""
+    frames = type(spark.range(1))
+    keep = frames.localCheckpoint
+
+    def install(call):
+        def kept(self, *args, **keys):
+            call(self)
+            return keep(self, *args, **keys)
+
+        monkeypatch.setattr(frames, "localCheckpoint", kept)
+
+    return install
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize(("rows", "jobs", "files"), [(100, 3, 1), (ROWS, 4, 2)])
+def test_a_published_file_is_read_validated_and_kept_in_one_go(
+    spark, before_checkpoints, kind, rows, jobs, files
+):
+    source, kept, group = landed(kind, rows), [], uuid.uuid4().hex
+    before_checkpoints(kept.append)
+    spark.sparkContext.setLocalProperty("spark.jobGroup.id", group)
+    try:
+        sample().run_source(source, materialize=True)
+    finally:
+        spark.sparkContext.setLocalProperty("spark.jobGroup.id", None)
+    assert len(spark.sparkContext.statusTracker().getJobIdsForGroup(group)) == jobs
+    assert len(list(Path("spark/sample").glob("*.parquet"))) == files
+    (plan,) = (frame._jdf.queryExecution().optimizedPlan() for frame in kept)
+    layers = []
+    while plan.children().size():
+        layers.append(plan.nodeName())
+        plan = plan.children().head()
+    assert layers.count("Project") <= {"parquet": 2, "csv": 5}[kind]
+    sample("polars").run_source(source, materialize=True)
+    for name in ("sample", "sample_quarantine"):
+        assert stored(f"spark/{name}") == stored(f"polars/{name}")
+
+
+@pytest.mark.parametrize(
+    "rewritten",
+    [
+        lambda text: b"\xef\xbb\xbfA title\r\n\r\n" + text.replace(b"\n", b"\r\n\r\n").rstrip(),
+        lambda text: re.sub(rb",(n\d.*)", rb',"\1"""', text).replace(b'"n7.', b'"n\n7.'),
+        lambda text: text.replace(b"\n30000,", b'\n1,2,3,4\n"30000,'),
+        lambda text: text.decode().encode("utf-16"),
+        gzip.compress,
+    ],
+    ids=["mark, title and blank lines", "quotes", "malformed", "utf-16", "gzip"],
+)
+def test_a_large_csv_file_has_the_same_records_however_tasks_share_it(spark, rewritten):
+    source = landed("csv")
+    source.write_bytes(rewritten(source.read_bytes()))
+    for engine in ("spark", "polars"):
+        sample(engine).run_source(source, materialize=True)
+    assert len(stored("spark/sample")[1]) == 0.98 * ROWS
+    for name in ("sample", "sample_quarantine"):
+        assert stored(f"spark/{name}") == stored(f"polars/{name}")
+
+
+@pytest.mark.parametrize("materialize", [True, False])
+@pytest.mark.parametrize("new", ["7,1970-01-07", "7,1970,01-08", '7,"970-01-08'])
+def test_a_file_that_changes_before_its_tasks_start_is_refused(before_checkpoints, materialize, new):
+    source = landed("csv", 100)
+    before_checkpoints(lambda _: source.write_text(source.read_text().replace("7,1970-01-08", new)))
+    with pytest.raises(SourceError, match=r"landed\.csv"):
+        sample().run_source(source, materialize=materialize)
+    assert not list(Path().glob("spark/**/*.parquet"))
+
+
+def test_what_is_appended_before_the_tasks_start_waits_for_the_next_run(before_checkpoints):
+    source = landed("csv", 3)
+    grown = source.read_text() + "3,2024-01-01,n\n"
+    before_checkpoints(lambda _: source.write_text(grown))
+    assert [column(sample().run_source(source, materialize=True).good, "id") for _ in "12"] == [[1, 2], [3]]
+
+
+def test_a_broken_page_is_a_source_error_of_one_line(spark):
+    source = landed("parquet", 100)
+    content = source.read_bytes()
+    source.write_bytes(content[:4] + b"\xff" * 40 + content[44:])
+    with pytest.raises(SourceError, match=r"\A\S*landed\.parquet: cannot be read: .* the source\.\Z"):
+        sample().run_source(source, materialize=True)
+
+
+def test_the_rows_of_a_run_that_publishes_nothing_outlast_their_file(spark):
+    result = sample().run_source(source := landed("csv", 3))
+    source.unlink()
+    assert (column(result.raw, "id"), column(result.good, "id")) == (["0", "1", "2"], [1, 2])
