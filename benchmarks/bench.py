@@ -114,19 +114,21 @@ def scale(rows: int, rounds: int) -> None:
 
 def startup(rows: int, rounds: int) -> None:
     data = files("csv", 6)
-    polars, command = (
+    run = ["-m", "lakelogic_dagster", "run", "--contract", "orders.yaml"]
+    polars, *commands = (
         Contender(name, "command", *data, {"arguments": arguments})
         for name, arguments in (
             ("import polars", ["-c", "import polars"]),
-            ("lakelogic run", ["-m", "lakelogic_dagster", "run", "--contract", "orders.yaml"]),
+            ("lakelogic run", run),
+            ("lakelogic run --materialize", [*run, "--materialize"]),
         )
     )
     bare, contract = (
         Contender(name, "in_dagster", *data, {"is_bare": name == "bare assets"})
         for name in ("bare assets", "a contract")
     )
-    take_turns([polars, command, bare, contract], rounds)
-    report("Six rows", [(polars, polars), (command, polars), (bare, bare), (contract, bare)])
+    take_turns([polars, *commands, bare, contract], rounds)
+    report("Six rows", [*((one, polars) for one in (polars, *commands)), (bare, bare), (contract, bare)])
 
 
 SECTIONS = {section.__name__: section for section in (engines, peers, spark, shapes, scale, startup)}

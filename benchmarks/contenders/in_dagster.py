@@ -27,7 +27,8 @@ def prepare(source: Path, folder: Path, is_bare: bool):
     defs = dg.Definitions(
         [_bare(assets) if is_bare else assets], resources=resources, jobs=[dg.define_asset_job("all")]
     )
-    instance = dg.DagsterInstance.local_temp(str(folder), {"telemetry": {"enabled": False}})
+    # On disk, Dagster's event log takes seconds on both sides, and varies by more than a contract costs.
+    instance = dg.DagsterInstance.ephemeral(str(folder), settings={"telemetry": {"enabled": False}})
 
     def work():
         defs.resolve_job_def("all").execute_in_process(instance=instance)

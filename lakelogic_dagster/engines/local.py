@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from lakelogic_dagster.arrow_types import stored_schema
 from lakelogic_dagster.datatypes import Schema
@@ -33,6 +32,8 @@ class SpillingStore:
         if self.held is None and not self.files:
             self.held = table
             return
+        import pyarrow.parquet as pq
+
         for one in (self.held, table):
             if one is not None:
                 self.files.append(self.scratch / f"{uuid.uuid4().hex}.parquet")
@@ -81,6 +82,8 @@ def as_stored(tables: Sequence[pa.Table], schema: Schema) -> pa.Table:
 
 def read_files(files: Sequence[Path], schema: Schema) -> pa.Table:
     """The schema's columns, as the table has typed them: it may hold more columns, and wider types."""
+    import pyarrow.parquet as pq
+
     tables = []
     for file in files:
         with pq.ParquetFile(str(file)) as source:

@@ -50,14 +50,14 @@ def reads_generated(sql: str, contract: Contract) -> bool:
 
 
 def _of_other_strategies(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
-    how, source, blank = contract.materialization, contract.source, Materialization()
+    how, source, blank = contract.materialization, contract.source, Materialization.model_construct()
     soft = [key for key in _SOFT_DELETE if getattr(how, key) != getattr(blank, key)]
     appends = ("append",) if uses_watermark(contract) else ()
     needs: list[tuple[KeyPath, object, tuple[str, ...]]] = [
         (("source", "watermark_field"), source.watermark_field, (*appends, "merge", "scd2")),
         (("source", "cdc_timestamp_field"), source.cdc_timestamp_field, ("merge", "scd2")),
         (("source", "cdc_op_field"), source.cdc_op_field, ("merge", "scd2")),
-        ((_WRITE, "scd2"), how.scd2 != Scd2(), ("scd2",)),
+        ((_WRITE, "scd2"), how.scd2 != Scd2.model_construct(), ("scd2",)),
         ((_WRITE, "unknown_member"), how.unknown_member and how.unknown_member.enabled, ("scd2",)),
         (("natural_key",), contract.natural_key, ("merge", "scd2")),
     ]

@@ -54,7 +54,7 @@ def target_faults(contract: Contract) -> Iterator[Fault]:
     yield from format_faults(contract)
     yield from _property_faults(contract)
     formats = {one.format for one in destinations(contract)[: 1 + contract.quarantine.enabled]}
-    if contract.materialization.compaction != Compaction() and "delta" not in formats:
+    if contract.materialization.compaction != Compaction.model_construct() and "delta" not in formats:
         yield contract.fault((_WRITE, "compaction"), "only a Delta table has files to compact. Remove this.")
     good, quarantine = ("://" in (one.path or "").removeprefix("file://") for one in destinations(contract))
     yield from store_faults(contract, good, quarantine)

@@ -14,7 +14,6 @@ from lakelogic_dagster.plan.post_ingestion import clean_up_of
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.sources import web
 from lakelogic_dagster.sources.databases.duck import ConnectDuckDB
-from lakelogic_dagster.sources.databases.source import DatabaseInput
 from lakelogic_dagster.sources.dated_folders import DatedFolders
 from lakelogic_dagster.sources.delta import TableInput, open_snapshot
 from lakelogic_dagster.sources.files import FileInput
@@ -63,6 +62,8 @@ def _of_source(
         file_format = None if source.is_delta else source.format
         return _some(os.fspath(path), Path.cwd(), project, lake, file_format, contract)
     if source.type == "database":
+        from lakelogic_dagster.sources.databases.source import DatabaseInput
+
         return [DatabaseInput(contract, connect_duckdb)]
     if source.path is None:
         raise ContractError(source_faults(contract))
@@ -141,7 +142,7 @@ def _found(
         if snapshot := open_snapshot(place, SourceError):
             return [TableInput(str(place), place, snapshot)]
         raise SourceError(f"{place}: there is no Delta table here. Check the path.")
-    source = owner.source if owner else Source()
+    source = owner.source if owner else Source.model_construct()
     is_recursive = source.options.recursiveFileLookup is not False
     return find_files(place, pattern=source.file_pattern, file_format=file_format, is_recursive=is_recursive)
 

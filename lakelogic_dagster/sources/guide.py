@@ -14,7 +14,7 @@ from lakelogic_dagster.plan.loading import plan_without_data
 class Guide:
     """By default nothing: a link is read as it is."""
 
-    source: Source = field(default_factory=Source)
+    source: Source = field(default_factory=Source.model_construct)
     fields: Schema = field(default_factory=dict)
     # The source's columns that steps or rules use, each with the type that it is cast to as it stands.
     step_types: dict[str, DataType | None] = field(default_factory=dict)

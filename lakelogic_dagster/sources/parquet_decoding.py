@@ -1,12 +1,17 @@
 """A source's Parquet file as batches: by Arrow's reader, or by an engine's where the file leaves no doubt."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 _BATCH_ROWS = 62_500
 _BATCH_BYTES = 32 << 20
@@ -28,6 +33,8 @@ _PLAIN_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
 
 
 def open_parquet(source: pa.NativeFile | str, buffer_bytes: int = 1 << 20) -> pq.ParquetFile:
+    import pyarrow.parquet as pq
+
     # Without the first setting, a legacy timestamp past the year 2262 wraps around.
     return pq.ParquetFile(
         source, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=buffer_bytes

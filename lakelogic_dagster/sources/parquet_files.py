@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
-
-import pyarrow.parquet as pq
+from typing import TYPE_CHECKING, Any
 
 from lakelogic_dagster.arrow_types import from_arrow
 from lakelogic_dagster.datatypes import DataType
@@ -15,6 +13,9 @@ from lakelogic_dagster.sources.inputs import Chunk, Survey
 from lakelogic_dagster.sources.parquet_decoding import open_parquet, source_batches
 from lakelogic_dagster.sources.raw_files import RawFile
 
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
 
 @dataclass(frozen=True, kw_only=True)
 class _ParquetSurvey(Survey):
@@ -23,7 +24,7 @@ class _ParquetSurvey(Survey):
     row_groups: tuple[int, ...] | None = None
 
 
-def value_ranges(file: pq.ParquetFile, column: str) -> Iterator[tuple[Any, Any]]:
+def value_ranges(file: "pq.ParquetFile", column: str) -> Iterator[tuple[Any, Any]]:
     """Each row group's least and greatest value, or None where it has nulls or its footer does not say."""
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
         chunks = map(group.column, range(group.num_columns))

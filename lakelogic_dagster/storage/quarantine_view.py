@@ -13,6 +13,7 @@ from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.quarantine import ACTIVE, INPUT_COLUMN, ROW_COLUMN, SOURCE_COLUMN, STATE_COLUMN
 from lakelogic_dagster.sources.parquet_decoding import open_parquet
+from lakelogic_dagster.sources.parquet_files import value_ranges
 from lakelogic_dagster.storage import entry_edits as edits
 from lakelogic_dagster.storage import parquet
 from lakelogic_dagster.storage.entries import Entry
@@ -80,13 +81,11 @@ class QuarantineView:
         """Those that a file's rows came from. Where a row group has only one, the footer tells."""
         found: set[str | None] = set()
         with self.table.file(name).open() as file, open_parquet(file) as source:
-            paths = [column.path for column in source.schema]
-            if INPUT_COLUMN not in paths:
+            if INPUT_COLUMN not in source.schema_arrow.names:
                 return {None}
-            for group in range(source.num_row_groups):
-                told = source.metadata.row_group(group).column(paths.index(INPUT_COLUMN)).statistics
-                if told and told.has_min_max and told.null_count == 0 and told.min == told.max:
-                    found.add(told.min)
+            for group, (least, greatest) in enumerate(value_ranges(source, INPUT_COLUMN)):
+                if least is not None and least == greatest:
+                    found.add(least)
                 else:
                     rows = source.read_row_group(group, [INPUT_COLUMN], use_threads=False)
                     found.update(rows[0].unique().to_pylist())

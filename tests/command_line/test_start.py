@@ -43,7 +43,16 @@ def test_help_imports_no_engine(words):
 def test_validating_a_csv_file_imports_nothing_that_it_does_not_use():
     modules = imported(COMMAND, *RUN)
     assert modules & ENGINES == {"polars"}
-    libraries = {"numpy", "deltalake", "dagster", "rich", "openpyxl", "jinja2", "urllib.request"}
+    libraries = {
+        "numpy",
+        "deltalake",
+        "dagster",
+        "rich",
+        "openpyxl",
+        "jinja2",
+        "urllib.request",
+        "pyarrow.parquet",
+    }
     own = {"authoring", "governance", "runtime.quarantine", "storage.publisher", "sources.json_files"}
     assert not modules & {*libraries, *own}
 

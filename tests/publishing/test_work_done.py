@@ -9,9 +9,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
-from support import column, contract_of, table
+from support import column, contract_of, quarantined, table, write
 
-from lakelogic_dagster import DataProcessor
+from lakelogic_dagster import DataProcessor, GateError
 from lakelogic_dagster.runtime import work
 
 ROWS = 600_000
@@ -75,6 +75,21 @@ def test_an_append_reads_only_the_footers_of_the_quarantine():
     assert len(sample.run(orders(100), materialize=True).bad) == 2
     file.write_bytes(content)
     assert len(table("sample_quarantine")) == 4
+
+
+def test_a_quarantine_file_of_several_inputs_still_loses_the_rows_that_are_read_again():
+    sample = DataProcessor(contract_of({"id": "integer"}, quarantine={"max_ratio": 0.5}))
+    write("in/a.csv", "id\n1\n2\nw\n")
+    sample.run_source("in", materialize=True)
+    write("in/b.csv", "id\nx\n")
+    write("in/c.csv", "id\ny\n")
+    with pytest.raises(GateError):
+        sample.run_source("in", materialize=True)
+    sample.compact()
+    assert len(DeltaTable("lake/sample_quarantine").file_uris()) == 1
+    write("in/b.csv", "id\n3\n4\n")
+    sample.run_source("in", materialize=True)
+    assert sorted(Path(name).name for name in quarantined("_lakelogic_source")) == ["a.csv", "c.csv"]
 
 
 def test_a_merge_rewrites_only_the_partitions_that_it_touches(engine):
