@@ -81,6 +81,8 @@ def spark(rows: int, rounds: int) -> None:
         data = files(kind, rows)
         plain, checked = copy("spark", data), ours("ours, spark", "spark", data)
         take_turns([plain, checked], min(rounds, SLOW_ROUNDS))
+        (polars := ours("ours, polars", "polars", data)).run()
+        agree([checked, polars])
         report(f"Spark, from {kind}", [(plain, plain), (checked, plain)])
 
 

@@ -103,7 +103,7 @@ def report(title: str, pairs: Sequence[tuple[Contender, Contender]]) -> None:
         times = [[result["seconds"] for result in side.results] for side in (one, base)]
         against = ("", "") if one is base else (ratio(*times), base.name)
         name = f"{one.name} {one.results[0].get('version', '')}".strip()
-        peak = "" if one.options.get("engine") == "spark" else f"{one.median('peak_bytes') / 1e6:,.0f}"
+        peak = f"{one.median('peak_bytes') / 1e6:,.0f}"
         sizes = (peak, f"{one.median('written_bytes') / 1e6:,.0f}")
         cells = (name, f"{one.median('seconds'):.2f}", *against, *sizes, str(len(one.results)))
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -21,6 +21,9 @@ from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.sql.expressions import Column
 from lakelogic_dagster.sql.relations import Filter, Project, Relation, Scan
 
+# In characters of SQL. Spark would try a longer query too, and log that Java refused its method.
+_LONGEST_FUSED = 30_000
+
 
 class _Piece:
     """Rows that are computed when something needs them, and held once other queries build on them."""
@@ -108,6 +111,8 @@ class SparkEngine:
     def _sql(self, relation: Relation, tables: Mapping[str, DataFrame]) -> DataFrame:
         frames: dict[str, Any] = {WRITER.parameter(table): frame for table, frame in tables.items()}
         text = WRITER.query(relation)
+        if self._most_rows > reading.FEW_ROWS:
+            self._space.fuse_layers(len(text) <= _LONGEST_FUSED)
         return self._space.session.sql(text if frames else text.format(), **frames)
 
     def runner_of(self, relation: Relation) -> str:

@@ -10,6 +10,7 @@ import uuid
 import weakref
 from typing import Any, cast
 
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_dagster.engines.spark.session import ERRORS
@@ -37,8 +38,9 @@ _SETTINGS = {
     "spark.sql.execution.arrow.useLargeVarTypes": "true",
     "spark.sql.optimizer.excludedRules": ",".join(f"org.apache.spark.sql.{rule}" for rule in _EXCLUDED_RULES),
     "spark.sql.constraintPropagation.enabled": "false",
-    # One generated method for all the layers is more than the JVM will compile.
-    "spark.sql.codegen.wholeStage": "false",
+    # The JVM only interprets a longer method. Spark then generates code for each layer apart.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
+    "spark.sql.codegen.fallback": "true",
     "spark.sql.subexpressionElimination.enabled": "false",
     "spark.sql.analyzer.maxIterations": "10000",
     # Spark would otherwise print each plan in full, for its web pages.
@@ -55,6 +57,8 @@ _FOLLOWED = (
     "spark.sql.execution.arrow.maxRecordsPerBatch",
 )
 _WORKER_PYTHON = "spark.sql.execution.pyspark.python"
+# As objects, rows take several times the memory, and the garbage collector moves each of them.
+_AS_BYTES = StorageLevel(useDisk=True, useMemory=True, useOffHeap=False, deserialized=False)
 
 # Python workers and compiled code belong to a session, so ours is kept for as long as the user's.
 _kept: weakref.WeakKeyDictionary[SparkSession, SparkSession] = weakref.WeakKeyDictionary()
@@ -73,10 +77,16 @@ class Workspace:
     def compile_expressions(self, wanted: bool) -> None:
         """Compiling takes longer than interpreting does for a few rows."""
         self.session.conf.set("spark.sql.codegen.factoryMode", "FALLBACK" if wanted else "NO_CODEGEN")
+        self.fuse_layers(wanted)
+
+    def fuse_layers(self, wanted: bool) -> None:
+        """Whether the next query is tried as one method, in which no row is copied between layers."""
+        self.session.conf.set("spark.sql.codegen.wholeStage", wanted)
 
     def held(self, frame: DataFrame, *, now: bool = False) -> DataFrame:
         """Computed once, by default on first use. Unlike a cache, a checkpoint is never computed again."""
-        return _in_session_of(frame, frame.checkpoint() if self._is_reliable else frame.localCheckpoint(now))
+        kept = frame.checkpoint() if self._is_reliable else frame.localCheckpoint(now, _AS_BYTES)
+        return _in_session_of(frame, kept)
 
     def taken(self, frame: DataFrame) -> DataFrame:
         """A frame of the user's session, in ours."""
