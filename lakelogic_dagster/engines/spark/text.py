@@ -30,6 +30,15 @@ def _pattern(call: Call) -> str:
     return patterns.translate(call.constant(1), _JAVA).text
 
 
+def _matches(call: Call, args: list[str]) -> str:
+    """For a pattern, Java first decodes the whole text."""
+    match patterns.as_plain_text(call.constant(1)):
+        case (at_start, part, at_end) if not (at_start and at_end):
+            search = "startswith" if at_start else "endswith" if at_end else "contains"
+            return f"{search}({args[0]}, {text(part)})"
+    return f"{args[0]} RLIKE {text(_pattern(call))}"
+
+
 def _replacement(call: Call, groups_before: int = 0) -> str:
     return "".join(
         f"${part + groups_before}" if isinstance(part, int) else "".join(f"\\{one}" for one in part)
@@ -135,7 +144,7 @@ LOWERINGS: dict[str, Lowering] = {
     "zero_pad": "lpad({0}, greatest(INT({1}), length({0})), '0')",
     "like": f"{{0}} LIKE replace({{1}}, {_BACKSLASH}, concat({_BACKSLASH}, {_BACKSLASH}))",
     "split": lambda call, args: f"split({args[0]}, {text(patterns.escape(call.constant(1)))}, -1)",
-    "regex_matches": lambda call, args: f"{args[0]} RLIKE {text(_pattern(call))}",
+    "regex_matches": _matches,
     "regex_group": lambda call, args: let(
         f"regexp_extract({args[0]}, {text(_pattern(call))}, {call.constant(2)})",
         "found",
