@@ -37,7 +37,7 @@ def waiting_files(contract: Contract, project: Project, lake: Lake) -> list[Wait
             file.stamp and any(one.stamp == file.stamp for one in versions)
         ):
             with reading(file, guide):
-                if not any(one.digest == file.content.digest for one in versions):
+                if not any(file.has_content(one.content) for one in versions):
                     stamp = file.stamp or file.content.digest
                     waiting.append(WaitingFile(file.name, stamp, _partition_of(file, contract)))
     return waiting

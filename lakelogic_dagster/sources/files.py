@@ -12,7 +12,7 @@ import pyarrow as pa
 from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.sources import formats
 from lakelogic_dagster.sources.copies import LocalCopy, changed_during_run
-from lakelogic_dagster.sources.digests import digest_of
+from lakelogic_dagster.sources.digests import digest_of, has_digest, is_of_blocks
 from lakelogic_dagster.sources.folder_columns import Folders, FolderSurvey
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Content, ParquetInput, Survey
@@ -42,8 +42,17 @@ class FileInput(ParquetInput):
         with self._open() as file:
             return digest_of(file, size)
 
+    def _starts_with(self, earlier: Content) -> bool:
+        with self._open() as file:
+            return has_digest(file, earlier.size, earlier.digest)
+
+    def has_content(self, earlier: Content) -> bool:
+        if earlier.size == self._size and is_of_blocks(self.content.digest) != is_of_blocks(earlier.digest):
+            return self._starts_with(earlier)
+        return super().has_content(earlier)
+
     def records_kept_from(self, earlier: Content, records: int, guide: Guide) -> int | None:
-        if earlier.size >= self._size or self._digest(earlier.size) != earlier.digest:
+        if earlier.size >= self._size or not self._starts_with(earlier):
             return None
         return formats.records_kept(self._file, earlier.size, records, guide)
 
@@ -95,7 +104,15 @@ class LocalFile(FileInput):
 
     def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
         expected = self.content
-        yield from super().read(survey, types)
+        try:
+            yield from super().read(survey, types)
+        except (OSError, pa.ArrowException):
+            # What a reader says of a file that is replaced under it would mislead.
+            self._check_still(expected)
+            raise
+        self._check_still(expected)
+
+    def _check_still(self, expected: Content) -> None:
         if _stamp(Path(self.name).stat()) != self._stamp and self._digest(self._size) != expected.digest:
             raise changed_during_run(self.name)
 

@@ -102,6 +102,9 @@ class Input(ABC):
     @abstractmethod
     def content(self) -> Content: ...
 
+    def has_content(self, earlier: Content) -> bool:
+        return self.content.digest == earlier.digest
+
     def records_kept_from(self, earlier: Content, records: int, guide: Guide) -> int | None:
         """If the input only grew, how many of its first records were all there already."""
         return None

@@ -9,7 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
+import pyarrow as pa
+
 from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.sources.digests import has_digest
 from lakelogic_dagster.sources.inputs import Input, short_digest
 from lakelogic_dagster.sources.locations import LocalLocation, Location, ObjectLocation
 from lakelogic_dagster.sources.private_folders import PrivateFolder
@@ -74,19 +77,19 @@ class _OnDisk(Landing):
         self.folder, self._leaving = LocalLocation(self._root), self._root / OWN_FOLDER / "leaving"
 
     def take(self, source: Input, path: str, consumed: Collection[Receipt], archive: Location | None) -> bool:
-        file, digests = self._root / path, {receipt.digest for receipt in consumed}
+        file = self._root / path
         try:
             identity = _identity(file)
             if is_being_written(file):
                 raise StillOpenError
-            if archive is None and replacing.digest(file) not in digests:
+            if archive is None and not _is_among(file, consumed):
                 return False
             if archive is not None:
                 with _folder_for(archive) as folder:
                     shutil.copy2(file, folder / "copy")
-                    if (digest := replacing.digest(folder / "copy")) not in digests:
+                    if not _is_among(folder / "copy", consumed):
                         return False
-                    _keep(folder / "copy", digest, archive, path)
+                    _keep(folder / "copy", archive, path)
             # Out of a writer's reach first, since a new file may take its name at any moment.
             aside = self._leaving / identity / path
             aside.parent.mkdir(parents=True, exist_ok=True)
@@ -132,7 +135,7 @@ class _InStore(Landing):
     def take(self, source: Input, path: str, consumed: Collection[Receipt], archive: Location | None) -> bool:
         file, version = self._root / path, (source.stamp or "").partition(":")[2]
         is_known = source.stamp in {receipt.stamp for receipt in consumed}
-        if not (is_known or source.content.digest in {receipt.digest for receipt in consumed}):
+        if not (is_known or any(source.has_content(receipt.content) for receipt in consumed)):
             return False
         if archive is not None:
             with _folder_for(archive) as folder:
@@ -140,7 +143,7 @@ class _InStore(Landing):
                     file.download(folder / "copy", version)
                 except (SourceError, FileNotFoundError):
                     return False
-                _keep(folder / "copy", replacing.digest(folder / "copy"), archive, path)
+                _keep(folder / "copy", archive, path)
         if replacing.version_of(file) != version:
             return False
         file.delete()
@@ -148,6 +151,12 @@ class _InStore(Landing):
 
     def finish(self) -> None:
         """An object is there until it is deleted, so the next run finds it."""
+
+
+def _is_among(file: Path, consumed: Collection[Receipt]) -> bool:
+    with pa.OSFile(str(file)) as opened:
+        size = opened.size()
+        return any(one.size == size and has_digest(opened, size, one.digest) for one in consumed)
 
 
 def _identity(file: Path) -> str:
@@ -166,9 +175,9 @@ def _beside(name: str, digest: str) -> str:
     return f"{stem}-{digest[:12]}{dot}{endings}"
 
 
-def _keep(copy: Path, digest: str, archive: Location, path: str) -> None:
+def _keep(copy: Path, archive: Location, path: str) -> None:
     """Under its own name, unless a different file has that."""
-    own = PurePosixPath(path)
+    own, digest = PurePosixPath(path), replacing.digest(copy)
     for place in (archive / path, archive / str(own.with_name(_beside(own.name, digest)))):
         if isinstance(place, LocalLocation):
             if _put_new(copy, place.path):

@@ -13,7 +13,7 @@ from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.plan.post_ingestion import clean_up_of
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Content, Delivery, Input
+from lakelogic_dagster.sources.inputs import Delivery, Input
 from lakelogic_dagster.sources.locations import LocalLocation
 from lakelogic_dagster.storage import manifests
 from lakelogic_dagster.storage.manifests import Receipt
@@ -110,7 +110,7 @@ class LoadLog:
         if self.knows_stamp(source):
             return None
         versions = self.versions_of(source.name)
-        if same := next((version for version in versions if version.digest == source.content.digest), None):
+        if same := next((version for version in versions if source.has_content(version.content)), None):
             self._restamped.append(replace(same, stamp=source.stamp))
             return None
         if not versions or not source.is_stored:
@@ -119,7 +119,7 @@ class LoadLog:
             # Another run may have loaded it after it grew, and since it was found here.
             source.check_unchanged()
         for version in reversed(versions):
-            kept = source.records_kept_from(Content(version.digest, version.size), version.records, guide)
+            kept = source.records_kept_from(version.content, version.records, guide)
             if kept == version.records:
                 return Delivery(source, kept)
             if kept is not None:
@@ -137,12 +137,12 @@ class LoadLog:
     def note_full_read(self, source: Input, guide: Guide) -> None:
         """An input is read whole, though it may have been consumed as it is, or before it grew."""
         versions = self.versions_of(source.name)
-        again = [version for version in versions if version.digest == source.content.digest]
+        again = [version for version in versions if source.has_content(version.content)]
         if not again:
             again = [
                 one
                 for one in versions
-                if source.records_kept_from(Content(one.digest, one.size), one.records, guide) is not None
+                if source.records_kept_from(one.content, one.records, guide) is not None
             ]
         self.read_again.update(key for version in again for key in (version.id, version.batch))
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lakelogic_dagster.errors import StorageError
+from lakelogic_dagster.sources.inputs import Content
 from lakelogic_dagster.storage.table import Table
 
 FORMAT = 1
@@ -40,6 +41,10 @@ class Receipt:
     marker: int
     partition: str | None = None
     has_watermark: bool = False
+
+    @property
+    def content(self) -> Content:
+        return Content(self.digest, self.size)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from deltalake import write_deltalake
 from support import arrow, column, contract_of
 
 from lakelogic_dagster import DataProcessor, SourceError
+from lakelogic_dagster.sources.portions import Layout
 
 ROWS = 60_000
 EDGES = {
@@ -121,3 +122,17 @@ def test_a_damaged_page_is_an_error_that_names_the_file(engine):
     with pytest.raises(SourceError, match=r"torn\.parquet: cannot be read"):
         DataProcessor(contract_of(FIELDS), engine).run("torn.parquet", materialize=True)
     assert not Path("lake/sample/_delta_log").exists()
+
+
+@pytest.mark.parametrize("engine", ["polars", "duckdb"])
+def test_a_file_that_is_replaced_while_it_is_read_is_said_to_have_changed(engine, monkeypatch):
+    pq.write_table(pa.table({"id": pa.arange(0, 600_000)}), "ids.parquet", row_group_size=200_000)
+    real = Layout.tables
+
+    def replacing(*args):
+        pq.write_table(pa.table({"id": [1]}), "ids.parquet")
+        return real(*args)
+
+    monkeypatch.setattr(Layout, "tables", replacing)
+    with pytest.raises(SourceError, match=r"ids\.parquet: it changed after this run began"):
+        DataProcessor(contract_of(FIELDS), engine).run("ids.parquet")

@@ -65,6 +65,19 @@ def test_a_file_of_several_blocks_is_known_by_its_content_and_may_grow():
     assert new_rows(content[:-2] + b"m\n") == 20_000
 
 
+@pytest.mark.parametrize("more", [0, 1])
+def test_a_large_file_that_was_recorded_by_its_plain_sha256_is_not_loaded_again(more):
+    source, line = Path("landed.csv"), b"1,2024-03-04," + b"n" * 1000 + b"\n"
+    source.write_bytes(content := b"id,day,note\n" + line * 17_000)
+    sample = DataProcessor(contract_of(FIELDS))
+    with mock.patch("lakelogic_dagster.sources.digests._BLOCK_BYTES", 1 << 30):
+        sample.run_source(source, materialize=True)
+    for new in (more, 0):
+        source.write_bytes(content + line * more)
+        sample.run_source(source, materialize=True)
+        assert sample.last_report["counts"]["source"] == new
+
+
 def test_an_append_reads_only_the_footers_of_the_quarantine():
     sample = DataProcessor(contract_of(FIELDS, RULES))
     sample.run(orders(100), materialize=True)

@@ -45,6 +45,13 @@ def test_files_are_archived_with_their_folders_and_never_over_another():
     assert published("id") == [1, 2]
 
 
+@pytest.mark.parametrize("policy", [DELETE, ARCHIVE])
+def test_a_file_that_is_hashed_in_blocks_is_taken_too(policy):
+    write("in/a.csv", "id,note\n" + f"1,{'n' * 1000}\n" * 17_000)
+    run(cleaning(policy))
+    assert (contents("in"), list(contents("old"))) == ({}, ["a.csv"] * (policy is ARCHIVE))
+
+
 def test_a_layer_may_delete_a_single_file_whose_absence_is_then_no_error():
     write("in/a.csv", "id\n1\n0\n")
     for _ in range(2):
