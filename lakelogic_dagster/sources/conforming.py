@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import from_arrow, to_arrow
 from lakelogic_dagster.datatypes import NULL, TEXT, DataType, Kind
+from lakelogic_dagster.sources.arrow_cells import python_values
 from lakelogic_dagster.sources.values import to_array
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
@@ -20,7 +21,7 @@ def conformed(column: Column, target: DataType, zone: str | None = None) -> Colu
     if column.null_count == len(column):
         return pa.nulls(len(column), wanted)
     own = from_arrow(column.type)
-    column = _cast(column, own) if _casts_natively(column.type) else to_array(column.to_pylist(), own)
+    column = _cast(column, own) if _casts_natively(column.type) else to_array(python_values(column), own)
     if own != target and not _widens_natively(own, target):
         column = to_array(column.to_pylist(), target)
     return column.cast(wanted, safe=False)

@@ -6,8 +6,12 @@ import sys
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from support import contract_of, published, write
+from support import contract_of, published, rows, table, write
+
+from lakelogic_dagster import DataProcessor
 
 ENGINES = {"polars", "duckdb", "pyspark", "pandas"}
 LISTING = """
@@ -67,6 +71,21 @@ def test_publishing_imports_no_pandas(engine):
 def test_the_pandas_engine_has_pandas(keys, words):
     contract(**keys)
     assert "pandas" in imported(COMMAND, *RUN, *words)
+
+
+def test_nanoseconds_are_read_without_pandas_as_with_it():
+    values = [1_500, 86_400 * 10**9, -1_000]
+    columns = {
+        "id": [1, 2, 3],
+        "span": pa.array(values, pa.duration("ns")),
+        "spans": pa.array([[{"of": one}] for one in values], pa.list_(pa.struct({"of": pa.duration("ns")}))),
+        "clock": pa.array([1_500, 0, None], pa.time64("ns")),
+        "seen": pa.array([[("at", 1_500)], [], None], pa.map_(pa.string(), pa.timestamp("ns"))),
+    }
+    pq.write_table(pa.table(columns), "in.parquet")
+    assert "pandas" not in imported(COMMAND, *RUN, "--source", "in.parquet", "--materialize")
+    assert table() == rows(DataProcessor("c.yaml").run("in.parquet").good)
+    assert [row["span"] for row in table()] == list(map(str, columns["span"].to_pandas()))
 
 
 def test_external_logic_has_pandas():
