@@ -91,6 +91,9 @@ def _parts_to_decode(file: pq.ParquetFile) -> list[range]:
     sizes, most = [group.num_rows for group in _groups(file)], _rows_at_once(file)
     if sum(sizes) < _DECODER_FROM_ROWS or max(sizes) > _MOST_PARTS * most or not _is_plain(file):
         return []
+    # Arrow goes by the row groups. A decoder would stop at the footer's total, which writers have got wrong.
+    if sum(sizes) != file.metadata.num_rows:
+        return []
     parts: list[range] = []
     for size in filter(None, sizes):
         start, count = parts[-1].stop if parts else 0, math.ceil(size / most)

@@ -106,6 +106,19 @@ def test_records_keep_their_numbers_however_row_groups_are_cut_or_joined(group_r
     assert good["id"].is_sorted() and good["id"].n_unique() == good.height == 600_000 - len(bad)
 
 
+@pytest.mark.parametrize("total", [0, 55_000])
+def test_a_footer_that_understates_the_total_loses_no_rows(total):
+    def field(number):
+        """A 64-bit number in Thrift's compact form, padded to three bytes."""
+        return bytes([0x16, number << 1 & 127 | 128, number >> 6 & 127 | 128, number >> 13])
+
+    pq.write_table(pa.table({"id": pa.arange(0, ROWS)}), "ids.parquet", row_group_size=25_000)
+    before, _, after = Path("ids.parquet").read_bytes().rpartition(field(ROWS))
+    Path("ids.parquet").write_bytes(before + field(total) + after)
+    assert pq.read_metadata("ids.parquet").num_rows == total
+    assert DataProcessor(contract_of(FIELDS), "polars").run("ids.parquet").good.height == ROWS
+
+
 @pytest.mark.parametrize("rows", [2, ROWS])
 def test_text_that_is_not_utf8_is_refused(engine, rows):
     texts = pa.array([b"fine"] * (rows - 1) + [b"\xff\xfe"]).view(pa.string())
