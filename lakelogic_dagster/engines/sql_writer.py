@@ -160,7 +160,9 @@ class SqlWriter(ABC):
         return f"({prefix}({self.select(subquery.relation)}))"
 
     def aggregate(self, call: Aggregate, over: str) -> str:
-        args = "DISTINCT " * call.distinct + self._listed(call.args) + self._order(call.order)
+        # A constant orders nothing, and is refused here.
+        order = self._order(key for key in call.order if not isinstance(key.value, Literal))
+        args = "DISTINCT " * call.distinct + self._listed(call.args) + order
         template = self.aggregates[call.op]
         written = template.format(args=args + " IGNORE NULLS" * call.ignore_nulls)
         where = f" FILTER (WHERE {self.value(call.where)})" if call.where else ""

@@ -126,7 +126,7 @@ _FORMS = {
             "<float> «+¦-¦*¦/¦%» <«float¦int¦dec»>",
             "<«int¦dec¦wide»> / <«int¦small¦dec»>",
             "-<float>",
-            "(<text> || '') * 2",
+            "replace(<text>, '§', '') * 2",
         ),
         *("«abs¦floor¦ceil¦trunc¦round¦sqrt¦round_even¦degrees»(<float>)", "round(<float>, «1¦2¦-1¦15»)"),
         *("trunc(<float>, 2)", "TRY_CAST(<«int¦dec¦wide¦text¦bool»> AS DOUBLE)", "epoch(<«time¦span»>)"),
@@ -174,7 +174,7 @@ _FORMS = {
     ),
     "bool": (
         *(f"<{kind}> {_COMPARE} <{kind}>" for kind in (*_ORDERED, "span")),
-        f"«<int>¦<float>¦<dec>¦<wide>¦(<text> || '')» {_COMPARE} <«int¦float¦dec¦wide»> + 0",
+        f"«<int>¦<float>¦<dec>¦<wide>¦replace(<text>, '§', '')» {_COMPARE} <«int¦float¦dec¦wide»> + 0",
         *(f"<date> {_COMPARE} <time>", "<ints> = <ints>", "<pair> IS DISTINCT FROM <pair>"),
         *(f"<{kind}> «¦NOT »IN (<{kind}>, <{kind}>, <{kind}>)" for kind in _ORDERED),
         *(

@@ -42,6 +42,7 @@ SELECT shop, string_agg(name, '|' ORDER BY k DESC) a, list(qty ORDER BY k) b, fi
     list(DISTINCT qty ORDER BY qty DESC) h, any_value(paid ORDER BY k) i FROM source GROUP BY shop
 SELECT shop, sum(qty) FILTER (WHERE paid) a, count(*) FILTER (qty > 3) b, avg(amount) FILTER (WHERE k > 1) c,
     list(k ORDER BY k) FILTER (WHERE paid) d FROM source GROUP BY 1
+SELECT shop, arg_max(shop, 'same') a, min_by(shop, 0.5) b FROM source GROUP BY shop
 SELECT count(DISTINCT (shop, paid)) a, count(DISTINCT place) b, count(DISTINCT tags) c FROM source
 SELECT count(DISTINCT shop, paid) a FROM source
     ==> SELECT count(DISTINCT (shop, paid)) a FROM source WHERE shop IS NOT NULL AND paid IS NOT NULL
