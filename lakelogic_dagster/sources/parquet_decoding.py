@@ -52,7 +52,7 @@ def source_batches(
     """Either reader refuses text that is not UTF-8, which no table may hold."""
     # Each column has a buffer. The file is on this machine, so a small one will do.
     file = open_parquet(stream, 1 << 16)
-    if decoder and row_groups is None and (parts := _parts_to_decode(file)):
+    if decoder and row_groups is None and not _is_signed(stream, file) and (parts := _parts_to_decode(file)):
         with open(stream.fileno(), "rb", closefd=False) as handle:
             for table in decoder(handle, parts):
                 yield from table.to_batches()
@@ -61,6 +61,12 @@ def source_batches(
         for column in batch.columns:
             _check_text(column)
         yield batch
+
+
+def _is_signed(stream: pa.NativeFile, file: pq.ParquetFile) -> bool:
+    """As a footer is where columns are encrypted. Asked about such a column, Arrow aborts the process."""
+    footer_bytes = int.from_bytes(stream.read_at(4, stream.size() - 8), "little")
+    return bool(footer_bytes != file.metadata.serialized_size)
 
 
 def _check_text(column: pa.Array) -> None:

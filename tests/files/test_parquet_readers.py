@@ -1,5 +1,6 @@
 """Polars decodes a large, plain Parquet file itself. It must give what Arrow's reader gives the others."""
 
+import base64
 import datetime
 import math
 from decimal import Decimal
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
+from pyarrow.parquet import encryption
 from support import arrow, column, contract_of
 
 from lakelogic_dagster import DataProcessor, SourceError
@@ -149,3 +151,16 @@ def test_a_file_that_is_replaced_while_it_is_read_is_said_to_have_changed(engine
     monkeypatch.setattr(Layout, "tables", replacing)
     with pytest.raises(SourceError, match=r"ids\.parquet: it changed after this run began"):
         DataProcessor(contract_of(FIELDS), engine).run("ids.parquet")
+
+
+def test_a_file_with_an_encrypted_column_is_an_error_that_names_it():
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, name):
+            return base64.b64encode(key)
+
+    how = encryption.EncryptionConfiguration("footer", column_keys={"key": ["id"]}, plaintext_footer=True)
+    factory = encryption.CryptoFactory(lambda _: Keys())
+    properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), how)
+    pq.write_table(pa.table({"id": pa.arange(0, ROWS)}), "locked.parquet", encryption_properties=properties)
+    with pytest.raises(SourceError, match=r"locked\.parquet: cannot be read: Cannot decrypt"):
+        DataProcessor(contract_of(FIELDS), "polars").run("locked.parquet")
