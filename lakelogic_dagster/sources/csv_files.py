@@ -28,7 +28,7 @@ class _CsvSurvey(Survey):
     layout: Layout
     proofs: Mapping[int, Proof] = field(default_factory=dict)
     # Where only a range of the file is to be read.
-    edges: tuple[int, ...] = ()
+    only: csv_ranges.Range = ()
 
 
 def survey(file: RawFile, guide: Guide, start: bytes, kind: str) -> Survey:
@@ -63,8 +63,8 @@ def _cursor(texts: Iterator[bytes], layout: Layout) -> Cursor:
 def _chunks(file: RawFile, survey: Survey, stop: int | None = None) -> Iterator[Chunk]:
     assert isinstance(survey, _CsvSurvey)
     splitter = Splitter(survey.layout.dialect, survey.encoding)
-    if survey.edges:
-        return csv_ranges.chunks(file, survey.edges, splitter)
+    if survey.only:
+        return csv_ranges.chunks(file, survey.only, splitter)
     cursor = _cursor(encodings.lines_of(file, survey.encoding), survey.layout)
     return map(splitter.chunk, splitter.blocks(cursor, proofs=survey.proofs, stop=stop))
 
@@ -74,16 +74,16 @@ def read(file: RawFile, survey: Survey, types: Sequence[DataType]) -> Iterator[C
 
 
 def divided(file: RawFile, survey: Survey) -> Iterator[tuple[Survey, int, int]]:
-    """For each range of a regular file: a survey by which only it is read, its bytes and its records."""
+    """For each range of the file: a survey by which only it is read, its bytes and its records."""
     assert isinstance(survey, _CsvSurvey)
-    ranges = csv_ranges.ranges(file, survey.encoding, survey.proofs)
-    parts = [replace(survey, proofs={}, edges=edges) for edges in ranges]
+    ranges = csv_ranges.ranges(file, survey.encoding, survey.layout.dialect.quote, survey.proofs)
+    parts = [replace(survey, proofs={}, only=blocks) for blocks in ranges]
 
     def count(part: Survey) -> int:
         return sum(chunk.rows for chunk in _chunks(file, part))
 
     for part, records in with_results(count, parts, min(pa.cpu_count(), _COUNTERS)):
-        yield part, part.edges[-1] - part.edges[0], records
+        yield part, sum(block.size for block in part.only), records
 
 
 def records_within(file: RawFile, survey: Survey, earlier: RawFile) -> int | None:

@@ -1,8 +1,8 @@
-"""A CSV file whose records are all proved regular, as ranges of bytes that can be read apart."""
+"""A CSV file as ranges of bytes that can be read apart."""
 
 import codecs
-import itertools
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
 from lakelogic_dagster.sources.csv_blocks import Splitter
 from lakelogic_dagster.sources.csv_proofs import Proof
@@ -14,23 +14,40 @@ from lakelogic_dagster.sources.raw_files import RawFile, compression_of
 _BLOCKS_PER_RANGE = 4
 
 
-def ranges(file: RawFile, encoding: Encoding, proofs: Mapping[int, Proof]) -> list[tuple[int, ...]]:
-    """Each as the places in the file where its blocks start and end. Other files have none."""
-    if encoding.name != "utf-8" or any(proof.doubts != () for proof in proofs.values()):
-        return []
-    with file.open() as opened:
-        start = opened.read_at(min(file.size, 10), 0)
-    if compression_of(start):
-        return []
-    mark = len(codecs.BOM_UTF8) * start.startswith(codecs.BOM_UTF8)
-    edges = [*(mark + at for at in sorted(proofs) if mark + at < file.size), file.size]
-    firsts = range(0, len(edges) - 1, _BLOCKS_PER_RANGE)
-    return [tuple(edges[first : first + _BLOCKS_PER_RANGE + 1]) for first in firsts]
+class _Block(NamedTuple):
+    # In the file's bytes.
+    start: int
+    size: int
+    proof: Proof
 
 
-def chunks(file: RawFile, edges: tuple[int, ...], splitter: Splitter) -> Iterator[Chunk]:
+Range: TypeAlias = tuple[_Block, ...]
+
+
+def ranges(file: RawFile, encoding: Encoding, quote: bytes, proofs: Mapping[int, Proof]) -> list[Range]:
+    """None of a file whose text is not its bytes, or in which a record depends on the blocks after it."""
     with file.open() as opened:
-        for start, end in itertools.pairwise(edges):
-            text = opened.read_at(end - start, start)
+        first_bytes = opened.read_at(min(file.size, 10), 0)
+        if encoding.name != "utf-8" or compression_of(first_bytes):
+            return []
+        mark = len(codecs.BOM_UTF8) * first_bytes.startswith(codecs.BOM_UTF8)
+        starts = [mark + at for at in sorted(proofs) if mark + at < file.size]
+        ends = zip(starts, [*starts[1:], file.size], strict=False)
+        blocks = [_Block(start, end - start, proofs[start - mark]) for start, end in ends]
+        doubted = (block for block in blocks if quote and block.proof.doubts != ())
+        if any(_may_run_on(opened.read_at(one.size, one.start), one.proof, quote) for one in doubted):
+            return []
+    return [tuple(blocks[at : at + _BLOCKS_PER_RANGE]) for at in range(0, len(blocks), _BLOCKS_PER_RANGE)]
+
+
+def _may_run_on(text: bytes, proof: Proof, quote: bytes) -> bool:
+    """Only a quote makes a line's meaning depend on the lines after it."""
+    return any(quote in text[start:end] for start, end in proof.doubts or [(0, len(text))])
+
+
+def chunks(file: RawFile, blocks: Range, splitter: Splitter) -> Iterator[Chunk]:
+    with file.open() as opened:
+        for start, size, proof in blocks:
+            text = opened.read_at(size, start)
             lines = text if text.endswith((b"\n", b"\r")) else text + b"\n"
-            yield from map(splitter.chunk, splitter.blocks(Cursor(iter([lines])), proofs={0: Proof(())}))
+            yield from map(splitter.chunk, splitter.blocks(Cursor(iter([lines])), proofs={0: proof}))

@@ -229,8 +229,8 @@ class TableInput(ParquetInput):
             part = copy.copy(self)
             part._files = (file,)
             part._before = {file.name: self._before[file.name]} if self._before else {}
-            parts.append(Part(part, file.size, before))
-            before += file.count_rows(self._place)
+            parts.append(Part(part, file.size, before, records=(records := file.count_rows(self._place))))
+            before += records
         return parts
 
     def _read_files(self) -> Iterator[Chunk]:

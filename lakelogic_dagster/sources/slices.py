@@ -51,4 +51,7 @@ class _Slice(Input):
 class _DividedSlice(_Slice):
     def parts(self) -> Sequence[Part]:
         parts = parts_of(self._source) or ()
-        return [replace(part, input=_Slice(part.input, self._span, part.records_before)) for part in parts]
+        return [
+            replace(part, input=_Slice(part.input, self._span, part.records_before), records=None)
+            for part in parts
+        ]

@@ -71,7 +71,7 @@ def kill_group(process):
 def run_on(url):
     """Compares a run there with one on Polars, and returns the folders in which tasks failed."""
     for day in range(FILES):
-        lines = [f"{day}1,2024-03-10 02:30:00,1.50", f"{day}2,never,2", f"{day}3,2024-01-01,-1", "a,b,c,d"]
+        lines = [f"{day}1,2024-03-10 02:30:00,1.50", f"{day}2,never,2", f"{day}3,2024-01-01,-1", 'a,b,c,"d"']
         write(f"landing/{day:02}.csv", "\n".join(["id,seen,amount", *lines, ""]))
     fields = {"id": "integer!", "seen": "timestamp", "amount": "decimal(8,2)"}
     source = {"type": "landing", "path": "landing/*.csv"}

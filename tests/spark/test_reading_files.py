@@ -24,6 +24,9 @@ def landed(kind, rows=ROWS):
     frame, path = pl.select(id=number, day=(number % 999).cast(pl.Date), note=note), Path(f"landed.{kind}")
     if kind == "csv":
         frame.write_csv(path)
+    elif kind == "delta":
+        for part in frame.iter_slices(ROWS // 2):
+            part.write_delta(path, mode="append")
     else:
         pq.write_table(frame.to_arrow(), path, row_group_size=5_000)
     return path
@@ -80,10 +83,11 @@ def test_a_published_file_is_read_validated_and_kept_in_one_go(
         lambda text: b"\xef\xbb\xbfA title\r\n\r\n" + text.replace(b"\n", b"\r\n\r\n").rstrip(),
         lambda text: re.sub(rb",(n\d.*)", rb',"\1"""', text).replace(b'"n7.', b'"n\n7.'),
         lambda text: text.replace(b"\n30000,", b'\n1,2,3,4\n"30000,'),
+        lambda text: text.replace(b"\n30000,", b"\n1,2,3,4\n\n,,\n30000,") + b"5",
         lambda text: text.decode().encode("utf-16"),
         gzip.compress,
     ],
-    ids=["mark, title and blank lines", "quotes", "malformed", "utf-16", "gzip"],
+    ids=["mark, title and blank lines", "quotes", "open quote", "malformed", "utf-16", "gzip"],
 )
 def test_a_large_csv_file_has_the_same_records_however_tasks_share_it(spark, rewritten):
     source = landed("csv")
@@ -93,6 +97,17 @@ def test_a_large_csv_file_has_the_same_records_however_tasks_share_it(spark, rew
     assert len(stored("spark/sample")[1]) == 0.98 * ROWS
     for name in ("sample", "sample_quarantine"):
         assert stored(f"spark/{name}") == stored(f"polars/{name}")
+
+
+@pytest.mark.parametrize("kind", ["csv", "delta"])
+def test_a_ragged_file_and_a_delta_table_are_kept_only_once_too(before_checkpoints, kind):
+    source, kept = landed(kind), []
+    if kind == "csv":
+        source.write_bytes(source.read_bytes().replace(b"\n30000,", b"\n30000,,"))
+    before_checkpoints(kept.append)
+    result = sample().run_source(source, materialize=True)
+    assert len(kept) == 1
+    assert column(result.bad, "_lakelogic_row") == list(range(1, ROWS, 50))
 
 
 @pytest.mark.parametrize("materialize", [True, False])
