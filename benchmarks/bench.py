@@ -58,10 +58,9 @@ def peers(rows: int, rounds: int) -> None:
             Contender("dataframely", "peer_dataframely", *data, {}, ["dataframely"]),
             Contender("pandera", "peer_pandera", *data, {}, ["pandera[polars]"], SLOW_ROUNDS),
             *(
-                Contender(
-                    f"LakeLogic, {one},", "peer_lakelogic", *data, {"engine": one}, ["lakelogic"], SLOW_ROUNDS
-                )
-                for one in ("duckdb", "polars")
+                Contender(f"LakeLogic, {one},", "peer_lakelogic", *data, {"engine": one}, ["lakelogic"], most)
+                # Its slower engine takes a minute a round, and no target is about it.
+                for one, most in (("duckdb", SLOW_ROUNDS), ("polars", 1))
             ),
             Contender(
                 "Great Expectations (only reports)",
@@ -117,6 +116,7 @@ def scale(rows: int, rounds: int) -> None:
 def startup(rows: int, rounds: int) -> None:
     data = files("csv", 6)
     run = ["-m", "lakelogic_dagster", "run", "--contract", "orders.yaml"]
+    script = ["-m", "contenders.in_dagster", str(data[0])]
     polars, *commands = (
         Contender(name, "command", *data, {"arguments": arguments})
         for name, arguments in (
@@ -129,8 +129,13 @@ def startup(rows: int, rounds: int) -> None:
         Contender(name, "in_dagster", *data, {"is_bare": name == "bare assets"})
         for name in ("bare assets", "a contract")
     )
-    take_turns([polars, *commands, bare, contract], rounds)
-    report("Six rows", [*((one, polars) for one in (polars, *commands)), (bare, bare), (contract, bare)])
+    cold_bare, cold = (
+        Contender(f"{name}, whole process", "command", *data, {"arguments": [*script, kind]})
+        for name, kind in (("bare assets", "bare"), ("a contract", "contract"))
+    )
+    take_turns([polars, *commands, bare, contract, cold_bare, cold], rounds)
+    in_dagster = [(bare, bare), (contract, bare), (cold_bare, cold_bare), (cold, cold_bare)]
+    report("Six rows", [*((one, polars) for one in (polars, *commands)), *in_dagster])
 
 
 SECTIONS = {section.__name__: section for section in (engines, peers, spark, shapes, scale, startup)}

@@ -1,36 +1,51 @@
-"""One Dagster run of the contract's assets, or of bare assets with as many checks."""
+"""One Dagster run of the contract's assets, or of bare assets with as many checks.
 
+As a script, it is a process that loads its definitions and runs them once, as Dagster's own processes do.
+"""
+
+import sys
 from pathlib import Path
 
 import dagster as dg
 import order_rules
 
-from lakelogic_dagster import LakeResource, build_contract_assets
+# The twelve rules, `schema`, `reconciliation` and `gate`.
+CHECKS = 15
 
 
-def _bare(like: dg.AssetsDefinition) -> dg.AssetsDefinition:
-    checks = [dg.AssetCheckSpec(key.name, asset=key.asset_key) for key in like.check_keys]
+def _bare() -> dg.AssetsDefinition:
+    specs = [dg.AssetSpec("orders"), dg.AssetSpec("orders_quarantine")]
+    checks = [dg.AssetCheckSpec(f"check_{number}", asset="orders") for number in range(CHECKS)]
 
-    @dg.multi_asset(specs=[dg.AssetSpec(key) for key in like.keys], check_specs=checks, can_subset=True)
+    @dg.multi_asset(specs=specs, check_specs=checks, can_subset=True)
     def bare():
-        yield from (dg.MaterializeResult(asset_key=key) for key in like.keys)
+        yield from (dg.MaterializeResult(asset_key=one.key) for one in specs)
         yield from (
-            dg.AssetCheckResult(asset_key=one.asset_key, check_name=one.name, passed=True) for one in checks
+            dg.AssetCheckResult(asset_key="orders", check_name=one.name, passed=True) for one in checks
         )
 
     return bare
 
 
-def prepare(source: Path, folder: Path, is_bare: bool):
+def _with_contract(source: Path, folder: Path) -> tuple[dg.AssetsDefinition, dict[str, object]]:
+    from lakelogic_dagster import LakeResource, build_contract_assets
+
     assets = build_contract_assets(order_rules.contract(source={"type": "landing", "path": str(source)}))
-    resources = {"lake": LakeResource(root=str(folder / "lake"))}
-    defs = dg.Definitions(
-        [_bare(assets) if is_bare else assets], resources=resources, jobs=[dg.define_asset_job("all")]
-    )
+    return assets, {"lake": LakeResource(root=str(folder / "lake"))}
+
+
+def prepare(source: Path, folder: Path, is_bare: bool):
+    assets, resources = (_bare(), {}) if is_bare else _with_contract(source, folder)
+    defs = dg.Definitions([assets], resources=resources, jobs=[dg.define_asset_job("all")])
     # On disk, Dagster's event log takes seconds on both sides, and varies by more than a contract costs.
     instance = dg.DagsterInstance.ephemeral(str(folder), settings={"telemetry": {"enabled": False}})
 
     def work():
-        defs.resolve_job_def("all").execute_in_process(instance=instance)
+        result = defs.resolve_job_def("all").execute_in_process(instance=instance)
+        assert len(result.get_asset_check_evaluations()) == CHECKS
 
     return work
+
+
+if __name__ == "__main__":
+    prepare(Path(sys.argv[1]), Path.cwd(), is_bare=sys.argv[2] == "bare")()
