@@ -28,8 +28,7 @@ _PLAIN_TYPES = frozenset(
         *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")),
     ]
 )
-_PLAIN_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
-_PLAIN_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
+_DOUBTFUL_STORAGE = {"INT96", "FIXED_LEN_BYTE_ARRAY"}
 
 
 def open_parquet(source: pa.NativeFile | str, buffer_bytes: int = 1 << 20) -> pq.ParquetFile:
@@ -52,7 +51,7 @@ def source_batches(
     """Either reader refuses text that is not UTF-8, which no table may hold."""
     # Each column has a buffer. The file is on this machine, so a small one will do.
     file = open_parquet(stream, 1 << 16)
-    if decoder and row_groups is None and not _is_signed(stream, file) and (parts := _parts_to_decode(file)):
+    if decoder and row_groups is None and (parts := _parts_to_decode(file)):
         with open(stream.fileno(), "rb", closefd=False) as handle:
             for table in decoder(handle, parts):
                 yield from table.to_batches()
@@ -61,12 +60,6 @@ def source_batches(
         for column in batch.columns:
             _check_text(column)
         yield batch
-
-
-def _is_signed(stream: pa.NativeFile, file: pq.ParquetFile) -> bool:
-    """As a footer is where columns are encrypted. Asked about such a column, Arrow aborts the process."""
-    footer_bytes = int.from_bytes(stream.read_at(4, stream.size() - 8), "little")
-    return bool(footer_bytes != file.metadata.serialized_size)
 
 
 def _check_text(column: pa.Array) -> None:
@@ -112,17 +105,14 @@ def _parts_to_decode(file: pq.ParquetFile) -> list[range]:
 
 
 def _is_plain(file: pq.ParquetFile) -> bool:
-    """Whether it has only the types and encodings on which the readers are tested to agree."""
+    """Whether it has only types on which the readers are tested to agree, in any encoding.
+
+    The schema alone decides: asked about a column chunk that is damaged, Arrow aborts the process.
+    """
     schema = file.schema_arrow
-    chunks = (group.column(at) for group in _groups(file) for at in range(group.num_columns))
     return (
         len(set(schema.names)) == len(schema) > 0
         and all(one in _PLAIN_TYPES or pa.types.is_decimal128(one) for one in schema.types)
         and not any(key.startswith(b"ARROW:extension") for one in schema for key in one.metadata or ())
-        and all(
-            chunk.physical_type != "INT96"
-            and chunk.compression in _PLAIN_CODECS
-            and _PLAIN_ENCODINGS.issuperset(chunk.encodings)
-            for chunk in chunks
-        )
+        and _DOUBTFUL_STORAGE.isdisjoint(column.physical_type for column in file.schema)
     )

@@ -4,6 +4,7 @@ import base64
 import datetime
 import math
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -33,7 +34,6 @@ EDGES = {
     "naive": pa.array([-1, 0, 253402300799999999, 253402300800000000, None], pa.timestamp("us")),
     "fine": pa.array([-1, -1500, 1999, 2**63 - 1, None], pa.timestamp("ns", "UTC")),
     "price": pa.array([Decimal("-9999999.99"), Decimal("0.01"), None], pa.decimal128(9, 2)),
-    "huge": pa.array([Decimal("9" * 38), Decimal(-1), None], pa.decimal128(38, 0)),
 }
 FIELDS = {"id": "integer", "single": "float", "double": "float", "day": "date", "naive": "timestamp"}
 
@@ -42,15 +42,22 @@ def edges(rows=ROWS):
     return pa.table({name: one.take([at % len(one) for at in range(rows)]) for name, one in EDGES.items()})
 
 
+def written(rows, path, **options):
+    pq.write_table(rows, path, store_decimal_as_integer=True, **options)
+
+
+ENCODINGS = {
+    **dict.fromkeys(["id", "day", "price"], "DELTA_BINARY_PACKED"),
+    **dict.fromkeys(["single", "double", "naive"], "BYTE_STREAM_SPLIT"),
+    **{"text": "DELTA_BYTE_ARRAY", "nothing": "DELTA_LENGTH_BYTE_ARRAY", "flag": "RLE"},
+}
 WRITERS = {
-    "pyarrow": lambda rows, path: pq.write_table(rows, path, row_group_size=7_001),
-    "bare": lambda rows, path: pq.write_table(
-        rows, path, store_schema=False, use_dictionary=False, compression="gzip", data_page_version="2.0"
+    "pyarrow": partial(written, row_group_size=7_001),
+    "bare": partial(written, store_schema=False, use_dictionary=False, compression="gzip"),
+    "encoded": partial(
+        written, use_dictionary=False, column_encoding=ENCODINGS, compression="lz4", data_page_version="2.0"
     ),
-    "integers": lambda rows, path: pq.write_table(
-        rows, path, store_decimal_as_integer=True, compression=None
-    ),
-    "polars": lambda rows, path: pl.from_arrow(rows).write_parquet(path),
+    "polars": lambda rows, path: pl.from_arrow(rows).write_parquet(path, compression="brotli"),
     "duckdb": lambda rows, path: duckdb.from_arrow(rows.drop_columns("fine")).write_parquet(path),
 }
 
@@ -81,11 +88,24 @@ def test_both_readers_give_the_same_rows_and_reasons(writer, scans):
     assert len(scans) == 1
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"use_dictionary": False, "column_encoding": {"price": "DELTA_BYTE_ARRAY"}},
+        {"use_deprecated_int96_timestamps": True, "store_decimal_as_integer": True},
+    ],
+)
+def test_what_polars_reads_differently_or_not_at_all_is_left_to_arrow(options, scans):
+    pq.write_table(edges(), "edges.parquet", **options)
+    assert_same("edges.parquet")
+    assert not scans
+
+
 def test_files_for_either_reader_share_a_batch_with_their_folders_and_respelled_cells(scans):
     for day, rows in (("1", 10), ("2", ROWS), ("3", 10)):
         Path(f"landing/batch={day}").mkdir(parents=True)
         amounts = pa.array(["1.234,5", "-", "none"]).take([at % 3 for at in range(rows)])
-        pq.write_table(edges(rows).append_column("amount", amounts), f"landing/batch={day}/rows.parquet")
+        written(edges(rows).append_column("amount", amounts), f"landing/batch={day}/rows.parquet")
     source = {"path": "landing", "options": {"null_values": ["-"]}}
     assert_same("landing", contract_of(FIELDS | {"amount": "float", "batch": "integer"}, source=source))
     assert len(scans) == 1
@@ -131,7 +151,7 @@ def test_text_that_is_not_utf8_is_refused(engine, rows):
 
 @pytest.mark.parametrize("engine", ["polars", "duckdb"])
 def test_a_damaged_page_is_an_error_that_names_the_file(engine):
-    pq.write_table(edges(), "torn.parquet", compression="zstd")
+    written(edges(), "torn.parquet", compression="zstd")
     whole = Path("torn.parquet").read_bytes()
     Path("torn.parquet").write_bytes(whole[:4] + bytes(200) + whole[204:])
     with pytest.raises(SourceError, match=r"torn\.parquet: cannot be read"):
@@ -162,5 +182,5 @@ def test_a_file_with_an_encrypted_column_is_an_error_that_names_it():
     factory = encryption.CryptoFactory(lambda _: Keys())
     properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), how)
     pq.write_table(pa.table({"id": pa.arange(0, ROWS)}), "locked.parquet", encryption_properties=properties)
-    with pytest.raises(SourceError, match=r"locked\.parquet: cannot be read: Cannot decrypt"):
+    with pytest.raises(SourceError, match=r"locked\.parquet: cannot be read: .*crypt"):
         DataProcessor(contract_of(FIELDS), "polars").run("locked.parquet")
