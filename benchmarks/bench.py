@@ -4,6 +4,7 @@ Prints tables in Markdown. The data and the peers' environments are kept in buil
 """
 
 import argparse
+import itertools
 import os
 import platform
 from pathlib import Path
@@ -44,10 +45,15 @@ def engines(rows: int, rounds: int) -> None:
         data = files(kind, rows)
         copies = [copy(engine, data) for engine in ("polars", "duckdb")]
         polars, duckdb = (ours(f"ours, {engine}", engine, data) for engine in ("polars", "duckdb"))
-        take_turns([copies[0], polars, copies[1], duckdb], rounds)
+        # A run compresses less hard than the engines do by default, so this shows what that is worth.
+        light = [
+            Contender("polars copy, zstd level 1", "plain_copy", *data, {"engine": "polars", "level": 1})
+        ]
+        light = light if kind == "parquet" else []
+        take_turns([copies[0], polars, *light, copies[1], duckdb], rounds)
         agree([polars, duckdb])
         best = fastest(copies)
-        report(f"From {kind}", [*((one, best) for one in (*copies, polars)), (duckdb, copies[1])])
+        report(f"From {kind}", [*((one, best) for one in (*copies, *light, polars)), (duckdb, copies[1])])
 
 
 def peers(rows: int, rounds: int) -> None:
@@ -95,22 +101,25 @@ def shapes(rows: int, rounds: int) -> None:
         (ours("200 columns, 400 rules", "polars", wide, copies=20), copy("polars", wide)),
     ]
     take_turns([clean, quoted, malformed, *(one for pair in pairs for one in pair)], rounds)
+    agree([clean, quoted])
     report("Other shapes, on Polars", [(clean, clean), (quoted, clean), (malformed, clean), *pairs])
 
 
 def scale(rows: int, rounds: int) -> None:
-    small, large, few = (files("parquet", count) for count in (rows, 10 * rows, 10_000))
     pairs = []
-    for engine in ("polars", "duckdb"):
-        base = ours(f"{rows:,} rows, {engine}", engine, small)
-        pairs += [(base, base), (ours(f"{10 * rows:,} rows, {engine}", engine, large), base)]
-    take_turns([one for one, _ in pairs], min(rounds, SLOW_ROUNDS))
+    for kind, engine in itertools.product(FORMATS, ("polars", "duckdb")):
+        small, large = (
+            ours(f"{n:,} rows, {kind}, {engine}", engine, files(kind, n)) for n in (rows, 10 * rows)
+        )
+        take_turns([small, large], min(rounds, SLOW_ROUNDS if kind == "parquet" else 1))
+        pairs += [(small, small), (large, small)]
+    large, few = files("parquet", 10 * rows), files("parquet", 10_000)
     lake = WORK / f"lake-{10 * rows}"
     DataProcessor(order_rules.contract(), lake=lake).run_source(large[0], materialize=True)
     empty = ours("10,000 rows onto none", "polars", few)
     full = ours(f"10,000 rows onto {10 * rows:,}", "polars", few, onto=str(lake))
     take_turns([empty, full], rounds)
-    report("Scale, from Parquet", [*pairs, (empty, empty), (full, empty)])
+    report("Scale", [*pairs, (empty, empty), (full, empty)])
 
 
 def startup(rows: int, rounds: int) -> None:

@@ -21,6 +21,7 @@ _SETTINGS = {
     "DO_NOT_TRACK": "1",
     "SPARK_LOCAL_IP": "127.0.0.1",
 }
+_HEADINGS = ("Run", "Seconds", "Ratio (quartiles)", "To", "CPU seconds", "Peak MB", "Written MB", "Rounds")
 
 
 @dataclass
@@ -95,15 +96,18 @@ def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
 
 def report(title: str, pairs: Sequence[tuple[Contender, Contender]]) -> None:
     """Each contender, and the one that it is measured against."""
-    print(
-        f"\n### {title}\n\n| Contender | Seconds | Ratio (quartiles) | To | Peak MB | Written MB | Rounds |"
-    )
-    print("|---|---|---|---|---|---|---|")
+    print(f"\n### {title}\n\n| {' | '.join(_HEADINGS)} |\n{'|---' * len(_HEADINGS)}|")
     for one, base in pairs:
         times = [[result["seconds"] for result in side.results] for side in (one, base)]
         against = ("", "") if one is base else (ratio(*times), base.name)
         name = f"{one.name} {one.results[0].get('version', '')}".strip()
-        peak = f"{one.median('peak_bytes') / 1e6:,.0f}"
-        sizes = (peak, f"{one.median('written_bytes') / 1e6:,.0f}")
-        cells = (name, f"{one.median('seconds'):.2f}", *against, *sizes, str(len(one.results)))
+        peak = max(result["peak_bytes"] for result in one.results)
+        costs = (
+            f"{one.median('cpu_seconds'):.2f}",
+            f"{peak / 1e6:,.0f}",
+            f"{one.median('written_bytes') / 1e6:,.0f}",
+        )
+        # A command is a process apart, of which only the time is known.
+        costs = ("", "", "") if one.module == "command" else costs
+        cells = (name, f"{one.median('seconds'):.2f}", *against, *costs, str(len(one.results)))
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -18,15 +18,15 @@ def _columns(source: Path) -> dict[str, str]:
     return dict(zip(names, _TYPES * (len(names) // len(_TYPES)), strict=True))
 
 
-def _polars(source: Path, target: str) -> None:
+def _polars(source: Path, target: str, level: int | None = None) -> None:
     import polars as pl
 
     if source.suffix == ".parquet":
-        pl.scan_parquet(source).sink_parquet(target)
+        pl.scan_parquet(source).sink_parquet(target, compression_level=level)
     else:
         types = {"STRING": pl.String, "BIGINT": pl.Int64, "DOUBLE": pl.Float64, "DATE": pl.Date}
         schema = {name: types.get(one, pl.Datetime("us")) for name, one in _columns(source).items()}
-        pl.scan_csv(source, schema=schema).sink_parquet(target)
+        pl.scan_csv(source, schema=schema).sink_parquet(target, compression_level=level)
 
 
 def _duckdb(source: Path, target: str) -> None:
@@ -47,6 +47,6 @@ def _spark(source: Path, target: str) -> None:
     rows.write.parquet(target, compression="zstd")
 
 
-def prepare(source: Path, folder: Path, engine: str):
+def prepare(source: Path, folder: Path, engine: str, **options):
     copy = {"polars": _polars, "duckdb": _duckdb, "spark": _spark}[engine]
-    return lambda: copy(source, str(folder / "copy.parquet"))
+    return lambda: copy(source, str(folder / "copy.parquet"), **options)

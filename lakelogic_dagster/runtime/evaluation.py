@@ -34,6 +34,10 @@ class Sinks:
     # The result of each stage's query, with its verdicts on every row.
     judged: Callable[[Stage, Piece], None] = lambda stage, piece: None
 
+    @property
+    def takes_raw(self) -> bool:
+        return self.raw is not _discard
+
 
 @dataclass
 class StageTotals:

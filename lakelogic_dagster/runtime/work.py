@@ -100,7 +100,7 @@ class Work:
         return other
 
     def evaluate(self, sinks: Sinks, scratch: Path | None = None) -> Evaluation:
-        self.batch.is_passing = sinks.raw is Sinks().raw
+        self.batch.is_passing = not sinks.takes_raw
         with self._evaluation(sinks, scratch) as evaluation:
             evaluation.run(self._pieces())
             return evaluation
