@@ -1,6 +1,7 @@
 """Reading an input, or a part of one, into a batch's columns. All of this can run on another machine."""
 
 import csv
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -110,13 +111,22 @@ class Layout:
             pa.arange(first, first + rows) if chunk.numbers is None else chunk.numbers.slice(start, rows)
         )
         position = [pa.repeat(scalar(self.index, pa.int32()), rows), numbers]
-        malformed = [part(chunk.faults, dt.TEXT), part(chunk.texts, dt.TEXT)]
+        if chunk.faults is None and any(column.type == pa.string_view() for column in columns):
+            malformed = [_null_views(rows)] * 2
+        else:
+            malformed = [part(chunk.faults, dt.TEXT), part(chunk.texts, dt.TEXT)]
         arrays = [*columns, *position, *malformed]
         if self.amend:
             arrays = self.amend(pa.Table.from_arrays(arrays, self.schema.names[: len(arrays)])).columns
         if self.keeps_views:
             return pa.Table.from_arrays(arrays, self.schema.names)
         return pa.Table.from_arrays(arrays, schema=self.schema)
+
+
+@functools.lru_cache(maxsize=1)
+def _null_views(rows: int) -> pa.Array:
+    """Even nulls take 16 bytes each, so pieces of one size share them."""
+    return pa.nulls(rows, pa.string_view())
 
 
 class Portion:
