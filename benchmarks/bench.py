@@ -16,7 +16,7 @@ from timing import WORK, Contender, agree, report, take_turns
 from lakelogic_dagster import DataProcessor
 
 FORMATS = ("parquet", "csv")
-# The peers that take ten times as long as a copy are in this many rounds.
+# What takes a quarter of a minute or more is in this many rounds.
 SLOW_ROUNDS = 3
 
 
@@ -62,11 +62,11 @@ def peers(rows: int, rounds: int) -> None:
         polars = ours("ours, polars", "polars", data)
         others = [
             Contender("dataframely", "peer_dataframely", *data, {}, ["dataframely"]),
-            Contender("pandera", "peer_pandera", *data, {}, ["pandera[polars]"], SLOW_ROUNDS),
+            Contender("pandera", "peer_pandera", *data, {}, ["pandera[polars]"]),
             *(
                 Contender(f"LakeLogic, {one},", "peer_lakelogic", *data, {"engine": one}, ["lakelogic"], most)
                 # Its slower engine takes a minute a round, and no target is about it.
-                for one, most in (("duckdb", SLOW_ROUNDS), ("polars", 1))
+                for one, most in (("duckdb", None), ("polars", 1))
             ),
             Contender(
                 "Great Expectations (only reports)",
