@@ -1,5 +1,7 @@
 """Our types as Arrow types, and back."""
 
+from collections.abc import Iterator
+
 import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
@@ -69,6 +71,16 @@ def from_arrow(arrow: pa.DataType) -> DataType:
         (types.is_fixed_size_binary, dt.BINARY),
     )
     return next((datatype for test, datatype in plain if test(arrow)), dt.TEXT)
+
+
+def types_within(arrow: pa.DataType) -> Iterator[pa.DataType]:
+    """The type and those of its members and elements, at any depth. A dictionary counts as its values."""
+    if pa.types.is_dictionary(arrow):
+        yield from types_within(arrow.value_type)
+        return
+    yield arrow
+    for at in range(arrow.num_fields):
+        yield from types_within(arrow.field(at).type)
 
 
 def schema_of(arrow: pa.Schema) -> Schema:

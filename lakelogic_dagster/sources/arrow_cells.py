@@ -8,6 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakelogic_dagster.arrow_types import types_within
+
 
 def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
     values: list[Any] = list(map(_value, column)) if _has_nanoseconds(column.type) else column.to_pylist()
@@ -15,10 +17,7 @@ def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 
 def _has_nanoseconds(arrow: pa.DataType) -> bool:
-    if pa.types.is_dictionary(arrow):
-        return _has_nanoseconds(arrow.value_type)
-    inside = (arrow.field(at).type for at in range(arrow.num_fields))
-    return getattr(arrow, "unit", None) == "ns" or any(map(_has_nanoseconds, inside))
+    return any(getattr(one, "unit", None) == "ns" for one in types_within(arrow))
 
 
 def _value(cell: pa.Scalar) -> Any:

@@ -23,11 +23,11 @@ from lakelogic_dagster.sources.parquet_files import value_ranges
 from lakelogic_dagster.sources.portions import Part
 from lakelogic_dagster.sources.spans import Span
 from lakelogic_dagster.sources.table_log import RewrittenError, files_appended
+from lakelogic_dagster.sql.grammar import read_constant
 
 # A run that touches no Delta table starts without the library.
 if TYPE_CHECKING:
     from deltalake import DeltaTable
-from lakelogic_dagster.sql.grammar import read_constant
 
 # By column, what is known of its values, such as {"pii": "true", "masking": "hash"}.
 Labels: TypeAlias = Mapping[str, Mapping[str, str]]

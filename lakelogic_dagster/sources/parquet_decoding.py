@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from lakelogic_dagster.arrow_types import types_within
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
 
 if TYPE_CHECKING:
@@ -21,10 +22,11 @@ _CORES_FOR_THREADS = 5
 _DECODER_FROM_ROWS = 50_000
 _MOST_PARTS = 5
 
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _PLAIN_TYPES = frozenset(
     [
         *(pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()),
-        *(pa.string(), pa.large_string(), pa.string_view(), pa.date32()),
+        *(*_TEXT_TYPES, pa.date32()),
         *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")),
     ]
 )
@@ -63,15 +65,8 @@ def source_batches(
 
 
 def _check_text(column: pa.Array) -> None:
-    if _has_text(column.type):
+    if any(one in _TEXT_TYPES for one in types_within(column.type)):
         column.validate(full=True)
-
-
-def _has_text(arrow: pa.DataType) -> bool:
-    if pa.types.is_dictionary(arrow):
-        return _has_text(arrow.value_type)
-    inside = (arrow.field(at).type for at in range(arrow.num_fields))
-    return arrow in (pa.string(), pa.large_string(), pa.string_view()) or any(map(_has_text, inside))
 
 
 def _groups(file: pq.ParquetFile) -> Iterator[pq.RowGroupMetaData]:
