@@ -1,5 +1,6 @@
 """YAML data contracts as Dagster assets: validate, publish the good rows, quarantine the rest."""
 
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -80,7 +81,15 @@ _MODULE_OF = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    # Imports make many objects and no garbage, and each search for it goes through all of Dagster's.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        found = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    finally:
+        if was_collecting:
+            gc.enable()
+    return found
 
 
 def __dir__() -> list[str]:

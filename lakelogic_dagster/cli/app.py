@@ -1,5 +1,7 @@
 """The command line, put together from its groups of commands."""
 
+import sys
+
 import typer
 
 from lakelogic_dagster.cli import authoring, drafts, governance, quarantine, running, starter, tables
@@ -24,4 +26,5 @@ app.add_typer(quarantine.commands, name="quarantine")
 
 def main() -> None:
     with OwnProcess() as process:
-        app(obj=process)
+        # Typer builds every command that it is given before it runs one.
+        (running.commands if sys.argv[1:2] == ["run"] else app)(obj=process)

@@ -1,6 +1,7 @@
 """Settings for a process that is the command line's own. A program that embeds the library gets none."""
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -22,6 +23,8 @@ class OwnProcess:
     def __enter__(self) -> "OwnProcess":
         # Most of a short run is imports, whose many objects are not worth searching for garbage.
         gc.set_threshold(500_000)
+        # Pydantic would search every installed package for plugins, which only watch what it validates.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -10,7 +10,7 @@ from lakelogic_dagster.cli.process import OwnProcess
 
 _SOURCE_HELP = "A file, folder, glob or table:NAME to read instead of the contract's."
 
-commands = typer.Typer()
+commands = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
 @commands.command()

@@ -18,7 +18,7 @@ from lakelogic_dagster.contract.outputs import Lineage, Materialization, Quarant
 from lakelogic_dagster.contract.partitions import TimePartitions
 from lakelogic_dagster.contract.rules import Quality, RowRule
 from lakelogic_dagster.contract.schedule import Schedule, WrittenSchedule
-from lakelogic_dagster.contract.section import AnyCase, EngineName, Name, OneOrMore, Section, Text
+from lakelogic_dagster.contract.section import AnyCase, EngineName, Name, OneOrMore, OnUse, Section, Text
 from lakelogic_dagster.contract.server import Server
 from lakelogic_dagster.contract.service_levels import ServiceLevels
 from lakelogic_dagster.contract.source import Source
@@ -47,24 +47,24 @@ class Contract(Section):
     natural_key: OneOrMore[Name] = ()
     schema_policy: SchemaPolicy = Field(default_factory=SchemaPolicy.model_construct)
     server: Server = Field(default_factory=Server.model_construct)
-    links: tuple[Link, ...] = ()
-    extraction: Extraction | None = None
-    transformations: tuple[Step, ...] = ()
-    external_logic: ExternalLogic | None = None
+    links: tuple[OnUse[Link], ...] = ()
+    extraction: OnUse[Extraction] | None = None
+    transformations: tuple[OnUse[Step], ...] = ()
+    external_logic: OnUse[ExternalLogic] | None = None
     quality: Quality = Field(default_factory=Quality.model_construct)
-    examples: tuple[Example, ...] = ()
+    examples: tuple[OnUse[Example], ...] = ()
     quarantine: Quarantine = Field(default_factory=Quarantine.model_construct)
     materialization: Materialization = Field(default_factory=Materialization.model_construct)
     lineage: Lineage = Field(default_factory=Lineage.model_construct)
     service_levels: ServiceLevels = Field(default_factory=ServiceLevels.model_construct)
-    notifications: tuple[Notification, ...] = ()
+    notifications: tuple[OnUse[Notification], ...] = ()
     notifications_enabled: bool = True
     enabled: bool = True
     depends_on: OneOrMore[Name] = ()
     upstream: OneOrMore[Name] = ()
-    upstream_contracts: tuple[UpstreamContract, ...] = ()
-    downstream: tuple[Consumer, ...] = ()
-    changelog: tuple[ChangelogEntry, ...] = ()
+    upstream_contracts: tuple[OnUse[UpstreamContract], ...] = ()
+    downstream: tuple[OnUse[Consumer], ...] = ()
+    changelog: tuple[OnUse[ChangelogEntry], ...] = ()
     metadata: dict[str, Any] = Field(default_factory=dict)
     extensions: dict[str, Any] = Field(default_factory=dict)
     compliance: dict[str, Any] = Field(default_factory=dict)

@@ -7,7 +7,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from lakelogic_dagster.contract.section import AnyCase, Count, Name, OneOrMore, Section, Share, Text, either
+from lakelogic_dagster.contract.section import (
+    AnyCase,
+    Count,
+    Name,
+    OneOrMore,
+    OnUse,
+    Section,
+    Share,
+    Text,
+    either,
+)
 
 Severity = Literal["error", "warning", "info"]
 Phase = Literal["pre", "post"]
@@ -166,14 +176,14 @@ class RowRule(_Rule, RowLabels):
         "referential_integrity",
     )
 
-    not_null: EachField | None = None
-    accepted_values: AcceptedValues | None = None
-    allowed_values: AcceptedValues | None = None
-    regex_match: RegexMatch | None = None
-    range: Range | None = None
-    not_future: EachField | None = None
-    lifecycle_window: LifecycleWindow | None = None
-    referential_integrity: ReferentialIntegrity | None = None
+    not_null: OnUse[EachField] | None = None
+    accepted_values: OnUse[AcceptedValues] | None = None
+    allowed_values: OnUse[AcceptedValues] | None = None
+    regex_match: OnUse[RegexMatch] | None = None
+    range: OnUse[Range] | None = None
+    not_future: OnUse[EachField] | None = None
+    lifecycle_window: OnUse[LifecycleWindow] | None = None
+    referential_integrity: OnUse[ReferentialIntegrity] | None = None
 
 
 class Unique(_OnFields, Labels):
@@ -223,4 +233,4 @@ class Quality(Section):
     enforce_required: bool = True
     fail_pipeline_on_dataset_error: bool = False
     row_rules: tuple[RowRule, ...] = ()
-    dataset_rules: tuple[DatasetRule, ...] = ()
+    dataset_rules: tuple[OnUse[DatasetRule], ...] = ()

@@ -11,6 +11,7 @@ from lakelogic_dagster.contract.section import (
     EngineName,
     Name,
     OneOrMore,
+    OnUse,
     Scalar,
     Section,
     Text,
@@ -255,31 +256,31 @@ _POST = {
 class Step(Section):
     phase: AnyCase[Phase] | None = None
 
-    rename: Rename | None = None
-    select: Columns | None = None
-    drop: Columns | None = None
-    cast: Cast | None = None
-    trim: Trim | None = None
-    lower: Fields | None = None
-    upper: Fields | None = None
-    coalesce: Coalesce | None = None
-    map_values: MapValues | None = None
-    split: Split | None = None
-    explode: OnField | None = None
-    json_extract: JsonExtract | None = None
-    filter: Filter | None = None
-    deduplicate: Deduplicate | None = None
-    deduplicate_by_latest: DeduplicateByLatest | None = None
-    derive: Derive | None = None
+    rename: OnUse[Rename] | None = None
+    select: OnUse[Columns] | None = None
+    drop: OnUse[Columns] | None = None
+    cast: OnUse[Cast] | None = None
+    trim: OnUse[Trim] | None = None
+    lower: OnUse[Fields] | None = None
+    upper: OnUse[Fields] | None = None
+    coalesce: OnUse[Coalesce] | None = None
+    map_values: OnUse[MapValues] | None = None
+    split: OnUse[Split] | None = None
+    explode: OnUse[OnField] | None = None
+    json_extract: OnUse[JsonExtract] | None = None
+    filter: OnUse[Filter] | None = None
+    deduplicate: OnUse[Deduplicate] | None = None
+    deduplicate_by_latest: OnUse[DeduplicateByLatest] | None = None
+    derive: OnUse[Derive] | None = None
     sql: Name | None = None
-    lookup: Lookup | None = None
-    join: Join | None = None
-    bucket: Bucket | None = None
-    date_diff: DateDiff | None = None
-    date_range_explode: DateRangeExplode | None = None
-    rollup: Rollup | None = None
-    pivot: Pivot | None = None
-    unpivot: Unpivot | None = None
+    lookup: OnUse[Lookup] | None = None
+    join: OnUse[Join] | None = None
+    bucket: OnUse[Bucket] | None = None
+    date_diff: OnUse[DateDiff] | None = None
+    date_range_explode: OnUse[DateRangeExplode] | None = None
+    rollup: OnUse[Rollup] | None = None
+    pivot: OnUse[Pivot] | None = None
+    unpivot: OnUse[Unpivot] | None = None
 
     @model_validator(mode="after")
     def _is_one_step(self) -> Self:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
-from dagster_duckdb import DuckDBResource
 from pydantic import Field
 
 from lakelogic_dagster.contract.defaults import Settings
@@ -35,8 +34,9 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     placeholders: dict[str, str] = Field(
         default={}, description="Values for {placeholders}, over those of the project's files."
     )
-    duckdb: dg.ResourceDependency[DuckDBResource | None] = None  # type: ignore[assignment]
-    # A `LazyPySparkResource` or a `PySparkResource`. Naming their types would import Spark for everyone.
+    # A `DuckDBResource`, and a `LazyPySparkResource` or a `PySparkResource`. Naming their types would import
+    # DuckDB and Spark for everyone.
+    duckdb: dg.ResourceDependency[Any] = None  # type: ignore[assignment]
     spark: dg.ResourceDependency[Any] = None  # type: ignore[assignment]
 
 
@@ -60,10 +60,19 @@ def lake_for(contract: Contract, resource: LakeResource) -> Lake:
             "Give the resource to build_contract_definitions, or the same values to load_contract."
         )
         raise ContractError([contract.fault((), message)])
-    shared = (
-        SharedDatabase(resource.duckdb.database, resource.duckdb.get_connection) if resource.duckdb else None
-    )
-    return Lake.at(resource.root, resource.storage_options, shared)
+    return Lake.at(resource.root, resource.storage_options, _shared_database(resource))
+
+
+def _shared_database(lake: LakeResource) -> SharedDatabase | None:
+    if lake.duckdb is None:
+        return None
+    from dagster_duckdb import DuckDBResource
+
+    if not isinstance(lake.duckdb, DuckDBResource):
+        raise LakeLogicError(
+            f"LakeResource.duckdb is a {type(lake.duckdb).__name__}. Give it a DuckDBResource."
+        )
+    return SharedDatabase(lake.duckdb.database, lake.duckdb.get_connection)
 
 
 def spark_engine(lake: LakeResource) -> Engine:
@@ -80,8 +89,8 @@ def spark_engine(lake: LakeResource) -> Engine:
 @contextlib.contextmanager
 def engine_for(contract: Contract, lake: LakeResource) -> Iterator[Engine]:
     name = engine_named(contract.engine or lake.engine)
-    if name != "duckdb" or lake.duckdb is None:
+    if name != "duckdb" or (shared := _shared_database(lake)) is None:
         yield spark_engine(lake) if name == "spark" else create_engine(name)
         return
-    with SharedDatabase(lake.duckdb.database, lake.duckdb.get_connection).turn() as connection:
+    with shared.turn() as connection:
         yield create_engine(name, connection)

@@ -13,7 +13,7 @@ from lakelogic_dagster.names import some_of, suggest
 from lakelogic_dagster.plan.post_ingestion import clean_up_of
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.sources import web
-from lakelogic_dagster.sources.databases.duck import ConnectDuckDB
+from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.dated_folders import DatedFolders
 from lakelogic_dagster.sources.delta import TableInput, open_snapshot
 from lakelogic_dagster.sources.files import FileInput

@@ -21,9 +21,7 @@ from lakelogic_dagster.runtime.work import Work
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery
-from lakelogic_dagster.storage import manifests
 from lakelogic_dagster.storage.guard import writing
-from lakelogic_dagster.storage.rows import FileRows, FilesInput
 from lakelogic_dagster.storage.table import Table, Target
 
 # These nearly always show that a table is fresh, and spare reading the rest.
@@ -50,6 +48,8 @@ def with_service_levels(
 
 def table_freshness(contract: Contract, engine: Engine, target: Target) -> DatasetOutcome:
     """Its value is the age in seconds, if there is one and it may be shown."""
+    from lakelogic_dagster.storage import manifests
+
     level, rule = contract.service_levels.freshness, service_levels(contract)["freshness"]
     assert level is not None
     try:
@@ -71,6 +71,8 @@ def table_freshness(contract: Contract, engine: Engine, target: Target) -> Datas
 def _newest_row(
     contract: Contract, engine: Engine, table: Table, field: str, rule: DatasetRule
 ) -> DatasetOutcome:
+    from lakelogic_dagster.storage.rows import FileRows, FilesInput
+
     columns = table.schema or {}
     schema = {name: columns[name] for name in matches(field, columns)[:1]}
     if not schema:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lakelogic_dagster.errors import StorageError, first_line
-from lakelogic_dagster.sources.databases.duck import ConnectDuckDB
+from lakelogic_dagster.sources.databases import ConnectDuckDB
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

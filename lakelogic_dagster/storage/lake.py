@@ -17,7 +17,7 @@ from lakelogic_dagster.contract.model import QUARANTINE_SUFFIX, Contract
 from lakelogic_dagster.contract.variables import expanded
 from lakelogic_dagster.errors import ContractError, StorageError
 from lakelogic_dagster.plan.targets import destinations, format_faults, store_faults
-from lakelogic_dagster.sources.databases.duck import ConnectDuckDB
+from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
 from lakelogic_dagster.storage.databases import Database
 from lakelogic_dagster.storage.table import Target

@@ -58,7 +58,31 @@ def test_validating_a_csv_file_imports_nothing_that_it_does_not_use():
         "pyarrow.parquet",
     }
     own = {"authoring", "governance", "runtime.quarantine", "storage.publisher", "sources.json_files"}
-    assert not modules & {*libraries, *own}
+    assert not modules & {*libraries, *own, "storage.manifests", "sources.databases.driver"}
+
+
+def test_validators_are_built_only_for_the_steps_that_a_contract_has():
+    contract(transformations=[{"filter": "id > 0"}])
+    script = """
+import lakelogic_dagster as ll
+loaded = ll.load_contract("c.yaml")
+built = str([one.__pydantic_core_schema__ for one in (loaded, *loaded.transformations)])
+assert "name_template" not in built and not ll.contract.steps.Pivot.__pydantic_complete__
+"""
+    imported(script)
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_importing_a_name_searches_for_no_garbage_and_leaves_that_setting_alone(collects):
+    script = f"""
+import gc, lakelogic_dagster as ll
+gc.enable() if {collects} else gc.disable()
+searches = []
+gc.callbacks.append(lambda phase, _: phase == "start" and searches.append(1))
+ll.load_contract
+assert len(searches) < 3 and gc.isenabled() == {collects}, searches
+"""
+    imported(script)
 
 
 @pytest.mark.parametrize("engine", ["polars", "duckdb"])
@@ -107,12 +131,12 @@ for file in ("in.csv", "in.parquet"):
     assert published("id") == [1, 2]
 
 
-def test_an_asset_is_materialized_without_pandas():
+def test_an_asset_is_materialized_without_other_engines():
     script = """
 import dagster, lakelogic_dagster as ll
 dagster.materialize([ll.build_contract_assets("c.yaml")], resources={"lake": ll.LakeResource(root="lake")})
 """
-    assert "pandas" not in imported(script)
+    assert imported(script) & ENGINES == {"polars"}
     assert published("id") == [1]
 
 

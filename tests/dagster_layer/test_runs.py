@@ -203,3 +203,10 @@ def test_a_merge_reports_what_became_of_the_good_rows():
     write("landing/b.csv", "id,email,amount\n1,,6\n9,,1\n")
     metadata = launch(defs).assets["bronze"]
     assert [metadata[key] for key in ("inserted_rows", "updated_rows", "dagster/row_count")] == [1, 1, 3]
+
+
+def test_a_resource_that_is_not_duckdbs_is_refused():
+    lake = LakeResource(duckdb="shop.duckdb")
+    assets = build_contract_assets(contract_of(source={"path": str(write("in.csv", "id\n1\n"))}))
+    with pytest.raises(dg.Failure, match="Give it a DuckDBResource"):
+        dg.materialize([assets], resources={"lake": lake})

@@ -25,7 +25,7 @@ from lakelogic_dagster.runtime.quarantine.replay import OnCommit, Replay
 from lakelogic_dagster.runtime.quarantine.report import ReplayReport
 from lakelogic_dagster.runtime.quarantine.selection import Filters, Selection, everything
 from lakelogic_dagster.runtime.runner import current_user
-from lakelogic_dagster.sources.databases.duck import ConnectDuckDB
+from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.storage import releasing

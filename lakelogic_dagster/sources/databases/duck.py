@@ -1,21 +1,21 @@
 """DuckDB: a file, or the database of a `DuckDBResource`."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.databases.driver import BATCH_ROWS, Driver, Result, Selected, numbered
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-ConnectDuckDB: TypeAlias = Callable[[], contextlib.AbstractContextManager["DuckDBPyConnection"]]
 
 _NATIVE = {"boolean", "double", "decimal", "varchar", "blob", "list", "array", "struct", "map"}
 _NATIVE |= {sign + size for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")}

@@ -15,9 +15,9 @@ from lakelogic_dagster.contract.variables import expanded
 from lakelogic_dagster.datatypes import NULL, DataType
 from lakelogic_dagster.errors import SourceError, first_line
 from lakelogic_dagster.sources.copies import LocalCopy
-from lakelogic_dagster.sources.databases import extract
+from lakelogic_dagster.sources.databases import ConnectDuckDB, extract
 from lakelogic_dagster.sources.databases.driver import Driver
-from lakelogic_dagster.sources.databases.duck import ConnectDuckDB, DuckDB
+from lakelogic_dagster.sources.databases.duck import DuckDB
 from lakelogic_dagster.sources.databases.postgres import PostgreSQL
 from lakelogic_dagster.sources.databases.sqlite import SQLite
 from lakelogic_dagster.sources.guide import Guide
