@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import pyarrow as pa
 
 from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.sql.expressions import Column
 from lakelogic_dagster.sql.relations import Relation
 
 # Some of a relation's rows, computed and held by the engine, under the relation's column names.
@@ -30,6 +31,8 @@ class Portion(Protocol):
     records: int
     # The same, where they were counted ahead. Reading it fails if it has another number.
     expected_records: int | None
+    # Whether `size` is that of its records uncompressed.
+    is_measured: bool
 
     def tables(self) -> Iterator[pa.Table]: ...
 
@@ -104,3 +107,29 @@ class Engine(Protocol):
 
     def load(self, files: Sequence[Path], schema: Schema) -> Any:
         """Written files as one of the engine's own frames."""
+
+
+@dataclass(frozen=True)
+class Sieve:
+    """What a piece's columns are for."""
+
+    is_written: Column
+    written: tuple[Column, ...]
+    # What is kept of each row that is not written.
+    kept: tuple[Column, ...]
+    # Each is counted where it is true, which in a row that is written is seldom.
+    flags: tuple[Column, ...]
+
+
+class Sifted(NamedTuple):
+    rows: int
+    flagged: Sequence[int]
+    rest: Piece
+
+
+@runtime_checkable
+class Sifter(Protocol):
+    """An engine to which holding all the rows costs more than computing them."""
+
+    def sift(self, piece: Piece, sieve: Sieve, schema: Schema, folder: Path) -> Sifted:
+        """In one evaluation: count, `write` some of the rows, and hold the rest."""

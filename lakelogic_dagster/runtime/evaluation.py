@@ -16,6 +16,7 @@ from lakelogic_dagster.plan.model import ROWS, DatasetCheck, Plan, SideTable, St
 from lakelogic_dagster.runtime.consumers import ConsumerAudit
 from lakelogic_dagster.runtime.gathering import Gathering
 from lakelogic_dagster.runtime.outcomes import ConsumerOutcome, DatasetOutcome
+from lakelogic_dagster.runtime.sifting import Sift, Sifting
 from lakelogic_dagster.sql.relations import Relation, Scan
 
 
@@ -32,7 +33,9 @@ class Sinks:
     raw: Callable[[Piece], None] = _discard
     removed: Callable[[Piece], None] = _discard
     # The result of each stage's query, with its verdicts on every row.
-    judged: Callable[[Stage, Piece], None] = lambda stage, piece: None
+    judged: Callable[[Stage, Piece], None] | None = None
+    # Takes the good rows in place of `good`, where nothing else needs them. See `Sifter`.
+    sift: Sift | None = None
 
     @property
     def takes_raw(self) -> bool:
@@ -129,14 +132,21 @@ class Evaluation:
             Gathering(engine, rows, sink) if rows and sink is not _discard else None
             for rows, sink in ((stage.removed, sinks.removed), (stage.quarantine, sinks.bad))
         )
-        for result in self._results(totals, pieces):
-            sinks.judged(stage, result)
+        sifting = self._sifting(totals)
+        for result in self._results(totals, sifting.query if sifting else stage.query, pieces):
+            if sinks.judged:
+                sinks.judged(stage, result)
             with self._timing(totals):
-                (counts,) = engine.fetch(engine.run(stage.counts, result))
+                if sifting:
+                    counts, result = sifting.apply(result)
+                else:
+                    (counts,) = engine.fetch(engine.run(stage.counts, result))
                 totals.add(counts)
                 for gathering, count in ((removed, counts[1]), (bad, counts[2])):
                     if gathering and count:
                         gathering.add(result, count)
+                if sifting:
+                    continue
                 if self._plan.audited and totals is self.stages[-1]:
                     self._audited.add(engine.run(self._plan.audited, result))
                 passed = engine.run(stage.passed, result)
@@ -145,8 +155,14 @@ class Evaluation:
             for gathering in filter(None, (removed, bad)):
                 gathering.flush()
 
-    def _results(self, totals: StageTotals, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        query = totals.stage.query
+    def _sifting(self, totals: StageTotals) -> Sifting | None:
+        plan, sinks = self._plan, self._sinks
+        has_other_readers = sinks.judged or plan.audited or plan.consumer_checks
+        if sinks.sift and totals is self.stages[-1] and not has_other_readers:
+            return Sifting(totals.stage, sinks.sift)
+        return None
+
+    def _results(self, totals: StageTotals, query: Relation, pieces: Iterable[Piece]) -> Iterator[Piece]:
         if query.is_rowwise and _tables_of(query) == {ROWS}:
             for piece in pieces:
                 with self._timing(totals):

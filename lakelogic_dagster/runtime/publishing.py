@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.engines.protocol import Engine, Piece
+from lakelogic_dagster.engines.protocol import Engine, Piece, Sieve, Sifted, Sifter
 from lakelogic_dagster.plan.shape import RunStamp
 from lakelogic_dagster.runtime.evaluation import Sinks
 from lakelogic_dagster.runtime.findings import findings
@@ -52,6 +52,12 @@ class Publication:
             with writing(staging.quarantine, self.engine.errors):
                 self.engine.write(piece, work.plan.quarantine_schema, staging.quarantine)
 
+        def sift(piece: Piece, sieve: Sieve) -> Sifted:
+            assert isinstance(self.engine, Sifter)
+            # What the engine raises here is a failure of the stage's query.
+            with writing(staging.good):
+                return self.engine.sift(piece, sieve, work.plan.good_schema, staging.good)
+
         if validated and validated.held:
             report = replace(validated.report, strategy=blank.strategy, skipped_inputs=blank.skipped_inputs)
             rows = validated.held
@@ -60,6 +66,8 @@ class Publication:
                     sink(piece)
         else:
             sinks = replace(others or Sinks(), good=good, bad=bad, judged=work.positions_to(keys.add))
+            if isinstance(self.engine, Sifter) and work.plan.good_schema:
+                sinks = replace(sinks, sift=sift)
             report = findings(blank, work, work.evaluate(sinks, staging.scratch))
         # The reader counted the source. These are counted from the files, so a writer's loss shows.
         with writing(staging.good):

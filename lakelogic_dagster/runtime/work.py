@@ -105,10 +105,13 @@ class Work:
             evaluation.run(self._pieces())
             return evaluation
 
-    def positions_to(self, sink: Callable[[Piece], None]) -> Callable[[Stage, Piece], None]:
+    def positions_to(self, sink: Callable[[Piece], None]) -> Callable[[Stage, Piece], None] | None:
+        if not (positions := self.plan.positions):
+            return None
+
         def judged(stage: Stage, result: Piece) -> None:
-            if self.plan.positions and stage is self.plan.stages[-1]:
-                sink(self._engine.run(self.plan.positions.relation, result))
+            if stage is self.plan.stages[-1]:
+                sink(self._engine.run(positions.relation, result))
 
         return judged
 

@@ -7,7 +7,6 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.source import Source
 from lakelogic_dagster.datatypes import TEXT, DataType, Schema
 from lakelogic_dagster.names import spaced_key, squeezed_key
-from lakelogic_dagster.plan.loading import plan_without_data
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,9 @@ class Guide:
 
     @classmethod
     def of(cls, contract: Contract) -> "Guide":
+        # Spark's workers are handed a guide, and have no use for the compiler.
+        from lakelogic_dagster.plan.loading import plan_without_data
+
         return cls(
             contract.source,
             {one.name: one.datatype for one in contract.fields},

@@ -133,6 +133,7 @@ class Portion:
     def __init__(self, part: Part, survey: Survey, layout: Layout, guide: Guide) -> None:
         self._part, self._survey, self.layout, self._guide = part, part.survey or survey, layout, guide
         self.size, self.records, self.expected_records = part.size, 0, part.records
+        self.is_measured = part.survey is not None
 
     def tables(self) -> Iterator[pa.Table]:
         source, layout, seen = self._part.input, self.layout, 0

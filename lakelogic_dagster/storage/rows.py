@@ -33,6 +33,7 @@ class FileRows:
     schema: Schema = field(default_factory=dict)
     records_before: int = 0
     expected_records: int | None = None
+    is_measured: bool = False
 
     def tables(self) -> Iterator[pa.Table]:
         wanted, first = {name.lower() for name in self.schema}, self.records_before

@@ -68,18 +68,21 @@ def test_a_gate_fails_the_run_and_stops_downstream(selection):
 
 def test_a_writer_that_loses_a_row_fails_reconciliation_and_nothing_is_published(engine, monkeypatch):
     engine_class = type(create_engine(engine))
-    write_all = engine_class.write
+    writer = "sift" if engine == "spark" else "write"
+    write_all = getattr(engine_class, writer)
 
-    def losing_a_row(self, piece, schema, folder):
-        write_all(self, piece, schema, folder)
+    def losing_a_row(*arguments):
+        *_, schema, folder = arguments
+        written = write_all(*arguments)
         for file in folder.glob("*.parquet") if "_lakelogic_errors" not in schema else ():
             if pq.read_metadata(file).num_rows:
                 pq.write_table(pq.read_table(file).slice(1), file)
-                return
+                break
+        return written
 
     defs = definitions(bronze(), GOLD, engine=engine)
     with monkeypatch.context() as patch:
-        patch.setattr(engine_class, "write", losing_a_row)
+        patch.setattr(engine_class, writer, losing_a_row)
         run = launch(defs)
     check = run.checks["bronze", "reconciliation"]
     assert (check.passed, check.severity.value) == (False, "ERROR")

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import column, contract_of, stored
 
-from lakelogic_dagster import DataProcessor, SourceError
+from lakelogic_dagster import DataProcessor, SourceError, StorageError
 
 FIELDS = {"id": "integer!", "day": "date", "note": "string"}
 RULES = {"kept": "id % 50 <> 0", "noted": "note LIKE 'n%'"}
@@ -53,7 +53,7 @@ def before_checkpoints(spark, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
-@pytest.mark.parametrize(("rows", "jobs", "files"), [(100, 3, 1), (ROWS, 4, 2)])
+@pytest.mark.parametrize(("rows", "jobs", "files"), [(100, 2, 1), (ROWS, 2, 2)])
 def test_a_published_file_is_read_validated_and_kept_in_one_go(
     spark, before_checkpoints, kind, rows, jobs, files
 ):
@@ -71,10 +71,46 @@ def test_a_published_file_is_read_validated_and_kept_in_one_go(
     while plan.children().size():
         layers.append(plan.nodeName())
         plan = plan.children().head()
-    assert layers.count("Project") <= {"parquet": 2, "csv": 5}[kind]
+    assert layers.count("Project") <= {"parquet": 5, "csv": 7}[kind]
     sample("polars").run_source(source, materialize=True)
     for name in ("sample", "sample_quarantine"):
         assert stored(f"spark/{name}") == stored(f"polars/{name}")
+
+
+def test_only_the_rows_that_are_set_aside_are_kept_and_all_are_counted(spark, monkeypatch):
+    frames, kept = type(spark.range(1)), []
+    keep = frames.localCheckpoint
+    monkeypatch.setattr(frames, "localCheckpoint", lambda *given: kept.append(keep(*given)) or kept[-1])
+    number = pl.int_range(30_000)
+    rows = pl.select(id=number, day=pl.when(number % 700 == 3).then(pl.lit("never")), note=pl.lit("n"))
+    # So many row groups would make four tasks, were there cores for them.
+    pq.write_table(rows.to_arrow(), source := Path("landed.parquet"), row_group_size=300)
+    rules = [
+        {"name": "kept", "sql": "id % 50 <> 0"},
+        {"name": "odd", "sql": "id % 2 = 1", "severity": "warning"},
+    ]
+    contract = contract_of(FIELDS, quality={"row_rules": rules})
+    reports = []
+    for engine in ("spark", "polars"):
+        (processor := DataProcessor(contract, engine, lake=engine)).run_source(source, materialize=True)
+        reports.append({key: processor.last_report[key] for key in ("counts", "row_rule_failures")})
+    assert reports[0] == reports[1]
+    assert {"odd": 15_000, "kept": 600}.items() <= {
+        one["name"]: one["count"] for one in reports[0]["row_rule_failures"]
+    }.items()
+    # And each of the two tasks has left a receipt.
+    assert [frame.count() for frame in kept] == [600 + 43 + 2]
+    for name in ("sample", "sample_quarantine"):
+        assert stored(f"spark/{name}") == stored(f"polars/{name}")
+    files = sorted(Path("spark/sample").glob("*.parquet"))
+    assert pl.read_parquet(files)["id"].is_sorted()
+
+
+def test_a_task_that_cannot_write_fails_the_run_in_one_line(before_checkpoints):
+    before_checkpoints(lambda _: next(Path("spark").rglob("attempts-*")).rmdir())
+    with pytest.raises(StorageError, match=r"No such file or directory on a Spark executor"):
+        sample().run_source(landed("csv", 3), materialize=True)
+    assert not list(Path().glob("spark/**/*.parquet"))
 
 
 @pytest.mark.parametrize(

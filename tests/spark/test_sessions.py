@@ -119,12 +119,15 @@ def test_either_dagster_resource_gives_the_session(spark, kind):
     assert published("id") == [1]
 
 
-def test_executors_that_cannot_write_publish_nothing(spark, monkeypatch):
+@pytest.mark.parametrize("task", ["sift", "write_files"])
+def test_executors_that_cannot_write_publish_nothing(spark, monkeypatch, task):
     from lakelogic_dagster.engines.spark import tasks
 
-    write_files, elsewhere = tasks.write_files, Path("another-machine").absolute()
+    writer, elsewhere = getattr(tasks, task), Path("another-machine").absolute()
     elsewhere.mkdir()
-    monkeypatch.setattr(tasks, "write_files", lambda schema, _, rows: write_files(schema, elsewhere, rows))
+    monkeypatch.setattr(tasks, task, lambda *given: writer(*given[:-2], elsewhere, given[-1]))
     with pytest.raises(LakeLogicError, match="must see this folder under the same path"):
-        DataProcessor(contract_of(), "spark").run([{"id": 1}], materialize=True)
+        DataProcessor(contract_of({"id": "integer!"}), "spark").run(
+            [{"id": 1}, {"id": None}], materialize=True
+        )
     assert published("id") == []

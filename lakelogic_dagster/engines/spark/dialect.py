@@ -18,14 +18,6 @@ _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "remainder": "%"}
 _FLOOR = "rint({0}) - IF(rint({0}) > {0}, 1D, 0D)"
 
 
-def _balanced(operator: str, args: list[str]) -> str:
-    """Spark walks expressions by recursion, so a long chain would overflow its stack."""
-    half = len(args) // 2
-    if not half:
-        return args[0]
-    return f"({_balanced(operator, args[:half])} {operator} {_balanced(operator, args[half:])})"
-
-
 def _is_in(call: Call, args: list[str]) -> str:
     datatype = call.args[0].type
     # In a long list, Spark tells -0.0 from 0.0.
@@ -61,8 +53,8 @@ _LOWERINGS: dict[str, Lowering] = {
     **text.LOWERINGS,
     **json_text.LOWERINGS,
     # Logic
-    "and": lambda _, args: _balanced("AND", args),
-    "or": lambda _, args: _balanced("OR", args),
+    "and": lambda _, args: spelling.balanced("AND", args),
+    "or": lambda _, args: spelling.balanced("OR", args),
     "is_in": _is_in,
     "greatest": _extreme("greatest"),
     "least": _extreme("least"),

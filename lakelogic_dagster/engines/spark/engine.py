@@ -1,8 +1,6 @@
 """Running relations in Spark. A piece is a whole data frame, spread over the cluster."""
 
-import errno
 import functools
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +10,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_dagster.arrow_types import from_arrow, to_arrow
 from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.engines.local import next_file
-from lakelogic_dagster.engines.protocol import Feed, SparkRows, Store
-from lakelogic_dagster.engines.spark import reading, session, tasks
+from lakelogic_dagster.engines.protocol import Feed, Sieve, Sifted, SparkRows, Store
+from lakelogic_dagster.engines.spark import reading, session, tasks, writing
 from lakelogic_dagster.engines.spark.dialect import WRITER
 from lakelogic_dagster.engines.spark.workspace import Workspace
 from lakelogic_dagster.errors import LakeLogicError
@@ -28,8 +25,17 @@ _LONGEST_FUSED = 30_000
 class _Piece:
     """Rows that are computed when something needs them, and held once other queries build on them."""
 
-    def __init__(self, frame: DataFrame, *, is_held: bool, reads: Collection[object] = ()) -> None:
+    def __init__(
+        self,
+        frame: DataFrame,
+        *,
+        is_held: bool,
+        reads: Collection[object] = (),
+        batch_rows: int | None = None,
+    ) -> None:
         self.frame, self._is_held = frame, is_held
+        # So many make a batch of moderate size. Known only of rows that are each made from one record.
+        self.batch_rows = batch_rows
         # Spark Connect lets go of a checkpoint with its last frame, even if an SQL query still reads it.
         self._reads = reads
 
@@ -77,13 +83,20 @@ class SparkEngine:
         frame, rows, is_pending = reading.read(feed, spread, self._space)
         self._most_rows = max(self._most_rows, rows)
         self._space.compile_expressions(self._most_rows > reading.FEW_ROWS)
-        yield (_Pending if is_pending else _Piece)(frame, is_held=not is_pending)
+        yield (_Pending if is_pending else _Piece)(
+            frame, is_held=not is_pending, batch_rows=reading.batch_rows(spread)
+        )
 
     def run(self, relation: Relation, piece: _Piece) -> _Piece:
         if isinstance(piece, _Pending) and relation.is_rowwise:
             (scan,) = (step for step in relation.walk() if isinstance(step, Scan))
-            return _Piece(self._sql(relation, {scan.table: piece.frame}), is_held=False, reads=[piece])
-        return self._query(relation, lambda _: [piece])
+            result = _Piece(self._sql(relation, {scan.table: piece.frame}), is_held=False, reads=[piece])
+        else:
+            result = self._query(relation, lambda _: [piece])
+        # A list, such as that of a row's reasons, can be far larger than its record.
+        if relation.is_rowwise and not any(column.type.is_nested for column in relation.columns):
+            result.batch_rows = piece.batch_rows
+        return result
 
     def joined(self, pieces: Sequence[_Piece]) -> _Piece:
         return _Piece(reading.union([piece.held(self._space) for piece in pieces]), is_held=True)
@@ -126,21 +139,15 @@ class SparkEngine:
 
     @reading.source_errors()
     def write(self, piece: _Piece, schema: Schema, folder: Path) -> None:
-        if not schema:
-            return
-        # An attempt that fails leaves its files here. Only those that a finished task names are taken.
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix="attempts-") as name:
-            attempts = Path(name).absolute()
-            attempts.chmod(folder.stat().st_mode)
-            task = functools.partial(tasks.write_files, schema, attempts)
-            for file, problem in reading.on_executors(piece.frame, task, tasks.WRITTEN).collect():
-                if problem or not (attempts / file).exists():
-                    raise OSError(
-                        errno.EIO,
-                        f"{problem or 'a file is missing'} on a Spark executor, "
-                        "which must see this folder under the same path",
-                    )
-                (attempts / file).rename(next_file(folder))
+        if schema:
+            with self._space.batches_of(piece.batch_rows):
+                writing.write(piece.frame, schema, folder)
+
+    @reading.source_errors()
+    def sift(self, piece: _Piece, sieve: Sieve, schema: Schema, folder: Path) -> Sifted:
+        with self._space.batches_of(piece.batch_rows):
+            sifted = writing.sift(piece.frame, sieve, schema, folder, self._space)
+        return sifted._replace(rest=_Piece(sifted.rest, is_held=True))
 
     def export(self, pieces: Sequence[_Piece], schema: Schema) -> DataFrame:
         if not pieces or not schema:

@@ -1,8 +1,10 @@
 """A feed as a Spark frame that is evaluated once."""
 
+import bisect
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -21,6 +23,9 @@ from lakelogic_dagster.errors import SourceError
 # Up to here rows stay in one partition, where a sort, a window or a count needs no shuffle.
 FEW_ROWS = 20_000
 _TASK_BYTES = 32 << 20
+# Starting a task costs as much as 50,000 rows, so tasks are larger where each core has one anyway.
+_MOST_TASK_BYTES = 128 << 20
+_BATCH_BYTES = 8 << 20
 # What opening a file costs, as the bytes that could be read in that time.
 _OPENING_BYTES = 1 << 20
 
@@ -77,6 +82,14 @@ def read(feed: Feed, spread: Sequence[Portion] | SparkRows | None, space: Worksp
     return Read(frame.coalesce(1) if rows <= FEW_ROWS else frame, rows, is_pending)
 
 
+def batch_rows(spread: Sequence[Portion] | SparkRows | None) -> int | None:
+    """How many rows make a batch of moderate size, where their size is known."""
+    if not isinstance(spread, Sequence) or not all(portion.is_measured for portion in spread):
+        return None
+    widest = max(portion.size // (portion.expected_records or math.inf) for portion in spread)
+    return max(min(int(_BATCH_BYTES // max(widest, 1)), tasks.BATCH_ROWS), 1)
+
+
 def from_arrow(table: pa.Table, columns: Schema, space: Workspace) -> DataFrame:
     # Made in the user's session, because this call makes its session the active one.
     with without_pandas_warning():
@@ -112,10 +125,14 @@ def _numbered(feed: Feed, given: SparkRows, space: Workspace) -> tuple[DataFrame
 def _counted_portions(
     feed: Feed, portions: Sequence[Portion], space: Workspace
 ) -> tuple[DataFrame, int, int]:
-    shares = list(_shares(portions))
+    shares = small = list(_shares(portions))
+    cores = space.cores
+    if cores and len(small) > cores and all(portion.is_measured for portion in portions):
+        waves = math.ceil(sum(map(_cost, portions)) / (cores * _MOST_TASK_BYTES))
+        shares = list(_even_shares(portions, waves * cores))
     task = functools.partial(tasks.read_counted, portions, shares, feed.columns)
     feed.counted(records := [portion.expected_records or 0 for portion in portions])
-    return in_tasks(len(shares), task, feed.columns, space), sum(records), len(shares)
+    return in_tasks(len(shares), task, feed.columns, space), sum(records), len(small)
 
 
 def _read_portions(feed: Feed, portions: Sequence[Portion], space: Workspace) -> tuple[DataFrame, int, int]:
@@ -134,10 +151,21 @@ def _shares(portions: Sequence[Portion]) -> Iterator[range]:
     """Consecutive portions for each task, so that the rows keep their order."""
     start = size = 0
     for end, portion in enumerate(portions, 1):
-        size += portion.size + _OPENING_BYTES
+        size += _cost(portion)
         if size >= _TASK_BYTES or end == len(portions):
             yield range(start, end)
             start, size = end, 0
+
+
+def _even_shares(portions: Sequence[Portion], count: int) -> Iterator[range]:
+    """At most so many."""
+    *before, total = itertools.accumulate(map(_cost, portions), initial=0)
+    starts = sorted({bisect.bisect_left(before, total * share // count) for share in range(count + 1)})
+    return map(range, starts, starts[1:])
+
+
+def _cost(portion: Portion) -> int:
+    return portion.size + _OPENING_BYTES
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:

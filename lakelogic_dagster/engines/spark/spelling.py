@@ -34,6 +34,14 @@ def text(value: str) -> str:
     return _braced(f"'{escaped}'")
 
 
+def balanced(operator: str, args: list[str]) -> str:
+    """Spark walks expressions by recursion, so a long chain would overflow its stack."""
+    half = len(args) // 2
+    if not half:
+        return args[0]
+    return f"({balanced(operator, args[:half])} {operator} {balanced(operator, args[half:])})"
+
+
 def type_name(datatype: DataType) -> str:
     match datatype.kind:
         case Kind.INTEGER:

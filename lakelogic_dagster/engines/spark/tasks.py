@@ -1,6 +1,8 @@
 """What the executors run: the readers and the Parquet writer that every engine uses, over Arrow batches."""
 
+import contextlib
 import json
+import operator
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,11 +10,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.arrow_types import stored_schema, to_arrow
+from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind, Schema
+from lakelogic_dagster.engines.arrow_values import integers, texts
 from lakelogic_dagster.engines.local import QUICK_PARQUET, as_stored, read_files
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Portion
 from lakelogic_dagster.errors import SourceError
@@ -22,9 +26,12 @@ Batches: TypeAlias = Iterable[pa.RecordBatch]
 # After each portion's rows comes one row with only these. It is part of the task's output, so a task that
 # is run again replaces its count along with its rows.
 RECEIPT: Schema = {"portion": dt.INT64, "portion_records": dt.INT64, "portion_error": dt.TEXT}
-WRITTEN: Schema = {"file": dt.TEXT, "file_error": dt.TEXT}
+# The last row of a task that writes. The files of an attempt that failed are never named.
+WRITTEN: Schema = {"files": dt.list_of(dt.TEXT), "file_error": dt.TEXT}
+# With the number of its rows, and then of those that have each flag.
+SIFTED: Schema = WRITTEN | {"task_counts": dt.list_of(dt.INT64)}
 
-_BATCH_ROWS = 20_000
+BATCH_ROWS = 50_000
 _GROUP_BYTES = 64 << 20
 _GROUPS_PER_FILE = 4
 # `monotonically_increasing_id` has the row's number in these low bits, under the partition's.
@@ -51,7 +58,7 @@ def _for_spark(table: pa.Table, schema: pa.Schema) -> Batches:
         held[field.name].cast(field.type) if field.name in held else pa.nulls(table.num_rows, field.type)
         for field in schema
     ]
-    batches: Batches = pa.Table.from_arrays(columns, schema=schema).to_batches(_BATCH_ROWS)
+    batches: Batches = pa.Table.from_arrays(columns, schema=schema).to_batches(BATCH_ROWS)
     return batches
 
 
@@ -117,33 +124,79 @@ def load_files(files: Sequence[Path], schema: Schema, tasks: Batches) -> Iterato
 
 
 def write_files(schema: Schema, folder: Path, batches: Batches) -> Iterator[pa.RecordBatch]:
-    """Gives the names of the files. Those of an attempt that failed are never given."""
-    names: list[str] = []
-    groups, problem = _row_groups(batches, schema), None
-    try:
-        for first in groups:
-            names.append(f"{uuid.uuid4().hex}.parquet")
-            with (
-                (folder / names[-1]).open("wb") as file,
-                pq.ParquetWriter(file, stored_schema(schema), **QUICK_PARQUET) as writer,
-            ):
-                writer.write_table(first)
-                for _, group in zip(range(_GROUPS_PER_FILE - 1), groups, strict=False):
-                    writer.write_table(group)
-    except OSError as error:
-        problem = error.strerror or str(error)
-    written = pa.table([names, [problem] * len(names)], names=list(WRITTEN))
-    yield from _for_spark(written, spark_schema(WRITTEN))
+    with _Files(schema, folder) as files:
+        for batch in batches:
+            files.add(batch)
+    yield from _for_spark(files.receipt(), spark_schema(WRITTEN))
 
 
-def _row_groups(batches: Batches, schema: Schema) -> Iterator[pa.Table]:
-    waiting: list[pa.Table] = []
-    rows = size = 0
-    for batch in batches:
-        waiting.append(pa.table(batch))
-        rows, size = rows + batch.num_rows, size + batch.nbytes
-        if rows >= PIECE_ROWS or size >= _GROUP_BYTES:
-            yield as_stored(waiting, schema)
-            waiting, rows, size = [], 0, 0
-    if rows:
-        yield as_stored(waiting, schema)
+def sift(
+    schema: Schema, kept: Schema, flags: Sequence[str], folder: Path, batches: Batches
+) -> Iterator[pa.RecordBatch]:
+    """A row has a parcel, whether it is to be written, and the columns to write.
+
+    The parcel is null, or a list of one struct: again whether it is written, what is kept, and the flags.
+    """
+    counts, given = [0] * (1 + len(flags)), spark_schema(kept | SIFTED)
+    with _Files(schema, folder) as files:
+        for batch in batches:
+            files.add(batch.select(range(2, batch.num_columns)).filter(batch.column(1)))
+            notable = pa.RecordBatch.from_struct_array(batch.column(0).flatten())
+            found = [batch.num_rows, *(notable.column(flag).true_count for flag in flags)]
+            counts = list(map(operator.add, counts, found))
+            is_kept = pc.invert(pc.and_kleene(notable.column(0), notable.column(0).is_valid()))
+            if is_kept.true_count:
+                yield from _for_spark(pa.Table.from_batches([notable.filter(is_kept)]), given)
+    yield from _for_spark(files.receipt().append_column("task_counts", _one_list(integers(counts))), given)
+
+
+def _one_list(values: pa.Array) -> pa.Array:
+    return pa.LargeListArray.from_arrays(integers([0, len(values)]), values)
+
+
+class _Files(contextlib.AbstractContextManager["_Files"]):
+    """A task's Parquet files. A failure to write them is told in the receipt."""
+
+    def __init__(self, schema: Schema, folder: Path) -> None:
+        self._schema, self._folder = schema, folder
+        self._names: list[str] = []
+        self._problem: str | None = None
+        self._waiting: list[pa.Table] = []
+        self._rows = self._size = self._groups = 0
+        self._open = contextlib.ExitStack()
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._waiting.append(pa.Table.from_batches([batch]))
+        self._rows, self._size = self._rows + batch.num_rows, self._size + batch.nbytes
+        if self._rows >= PIECE_ROWS or self._size >= _GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        group = as_stored(self._waiting, self._schema)
+        self._waiting, self._rows, self._size = [], 0, 0
+        if not group.num_rows or self._problem:
+            return
+        with self._noting_failure():
+            if self._groups % _GROUPS_PER_FILE == 0:
+                self._open.close()
+                self._names.append(f"{uuid.uuid4().hex}.parquet")
+                file = self._open.enter_context((self._folder / self._names[-1]).open("wb"))
+                self._writer = self._open.enter_context(pq.ParquetWriter(file, group.schema, **QUICK_PARQUET))
+            self._writer.write_table(group)
+            self._groups += 1
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._problem = self._problem or error.strerror or str(error)
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._noting_failure(), self._open:
+            if not failure:
+                self._flush()
+
+    def receipt(self) -> pa.Table:
+        problem = texts([self._problem]) if self._problem else pa.nulls(1)
+        return pa.Table.from_arrays([_one_list(texts(self._names)), problem], list(WRITTEN))

@@ -8,6 +8,7 @@ import contextlib
 import sys
 import uuid
 import weakref
+from collections.abc import Iterator
 from typing import Any, cast
 
 from pyspark import StorageLevel
@@ -48,13 +49,16 @@ _SETTINGS = {
     "spark.sql.maxPlanStringLength": "2000",
 }
 _RESET = ("spark.sql.legacy.", "spark.sql.parser.", "spark.sql.ansi.", "spark.sql.json.")
+_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+_UNMEASURED = 2**31 - 1
 # The user's tuning, which changes no result.
 _FOLLOWED = (
     "spark.sql.shuffle.partitions",
     "spark.sql.adaptive.enabled",
     "spark.sql.adaptive.advisoryPartitionSizeInBytes",
     "spark.sql.autoBroadcastJoinThreshold",
-    "spark.sql.execution.arrow.maxRecordsPerBatch",
+    _BATCH_ROWS,
 )
 _WORKER_PYTHON = "spark.sql.execution.pyspark.python"
 # As objects, rows take several times the memory, and the garbage collector moves each of them.
@@ -82,6 +86,28 @@ class Workspace:
     def fuse_layers(self, wanted: bool) -> None:
         """Whether the next query is tried as one method, in which no row is copied between layers."""
         self.session.conf.set("spark.sql.codegen.wholeStage", wanted)
+
+    @property
+    def cores(self) -> int | None:
+        return None if _is_connect(self.session) else self.session.sparkContext.defaultParallelism
+
+    @contextlib.contextmanager
+    def batches_of(self, rows: int | None) -> Iterator[None]:
+        """Python is handed so many at a time, which spares Spark measuring the batch after each row."""
+        if rows is None:
+            yield
+            return
+        conf, theirs = self.session.conf, int(self.users.conf.get(_BATCH_ROWS, None) or 0)
+        conf.set(_BATCH_ROWS, min(rows, theirs) if theirs > 0 else rows)
+        conf.set(_BATCH_BYTES, _UNMEASURED)
+        try:
+            yield
+        finally:
+            conf.unset(_BATCH_BYTES)
+            if theirs:
+                conf.set(_BATCH_ROWS, theirs)
+            else:
+                conf.unset(_BATCH_ROWS)
 
     def held(self, frame: DataFrame, *, now: bool = False) -> DataFrame:
         """Computed once, by default on first use. Unlike a cache, a checkpoint is never computed again."""

@@ -1,0 +1,64 @@
+"""Writing a frame's rows as Parquet files, in tasks that may be run more than once."""
+
+import contextlib
+import errno
+import functools
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pyspark.sql import DataFrame, Row
+
+from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.engines.local import next_file
+from lakelogic_dagster.engines.protocol import Sieve, Sifted
+from lakelogic_dagster.engines.spark import reading, tasks
+from lakelogic_dagster.engines.spark.spelling import balanced
+from lakelogic_dagster.engines.spark.workspace import Workspace
+
+
+def write(frame: DataFrame, schema: Schema, folder: Path) -> None:
+    with _attempts(folder) as attempts:
+        task = functools.partial(tasks.write_files, schema, attempts)
+        _take(reading.on_executors(frame, task, tasks.WRITTEN).collect(), attempts, folder)
+
+
+def sift(frame: DataFrame, sieve: Sieve, schema: Schema, folder: Path, space: Workspace) -> Sifted:
+    """The rest is a frame that is held."""
+    kept = {column.name: column.type for column in sieve.kept}
+    flags, is_written = [column.name for column in sieve.flags], sieve.is_written.name
+    is_notable = balanced("OR", [f"{is_written} IS NOT TRUE", *flags])
+    members = ", ".join(dict.fromkeys([is_written, *kept, *flags]))
+    # A null list costs Arrow's writer one step, where a null struct costs one for each member.
+    parcel = f"IF({is_notable}, array(struct({members})), NULL) AS parcel"
+    sent = frame.selectExpr(parcel, is_written, *(column.name for column in sieve.written))
+    with _attempts(folder) as attempts:
+        task = functools.partial(tasks.sift, schema, kept, flags, attempts)
+        held = space.held(reading.on_executors(sent, task, kept | tasks.SIFTED))
+        receipts = held.where("task_counts IS NOT NULL").select(*tasks.SIFTED).collect()
+        _take(receipts, attempts, folder)
+    rows, *flagged = map(
+        sum, zip([0] * (1 + len(flags)), *(one.task_counts for one in receipts), strict=True)
+    )
+    return Sifted(rows, flagged, held.where("task_counts IS NULL").drop(*tasks.SIFTED))
+
+
+@contextlib.contextmanager
+def _attempts(folder: Path) -> Iterator[Path]:
+    """An attempt that fails leaves its files here. Only those that a finished task names are taken."""
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix="attempts-") as name:
+        attempts = Path(name).absolute()
+        attempts.chmod(folder.stat().st_mode)
+        yield attempts
+
+
+def _take(receipts: Sequence[Row], attempts: Path, folder: Path) -> None:
+    for files, problem, *_ in receipts:
+        if problem or not all((attempts / file).exists() for file in files):
+            raise OSError(
+                errno.EIO,
+                f"{problem or 'a file is missing'} on a Spark executor, "
+                "which must see this folder under the same path",
+            )
+        for file in files:
+            (attempts / file).rename(next_file(folder))
