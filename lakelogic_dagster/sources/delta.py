@@ -19,7 +19,7 @@ from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Content, Input, ParquetInput, Survey, numbered
 from lakelogic_dagster.sources.locations import LocalLocation, Location
 from lakelogic_dagster.sources.parquet_decoding import open_parquet, source_batches
-from lakelogic_dagster.sources.parquet_files import value_ranges
+from lakelogic_dagster.sources.parquet_statistics import value_ranges
 from lakelogic_dagster.sources.portions import Part
 from lakelogic_dagster.sources.spans import Span
 from lakelogic_dagster.sources.table_log import RewrittenError, files_appended
@@ -209,8 +209,8 @@ class TableInput(ParquetInput):
         if name in file.partition:
             return not span.excludes(datatype, file.partition[name], file.partition[name])
         with (self._place / file.name).open() as stream:
-            ranges = value_ranges(open_parquet(stream), name)
-            return not all(span.excludes(datatype, *ends) for ends in ranges)
+            ranges = value_ranges(stream, open_parquet(stream), [name])
+            return not all(span.excludes(datatype, *group[name]) for group in ranges)
 
     def _only(self, files: Sequence[DataFile]) -> "TableInput":
         """Records keep the numbers that they have in the table. Those of a compacted file follow the last."""

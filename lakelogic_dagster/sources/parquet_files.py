@@ -1,9 +1,7 @@
 """Reading Parquet."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 from lakelogic_dagster.arrow_types import from_arrow
 from lakelogic_dagster.datatypes import DataType
@@ -13,28 +11,12 @@ from lakelogic_dagster.sources.inputs import Chunk, Survey
 from lakelogic_dagster.sources.parquet_decoding import open_parquet, source_batches
 from lakelogic_dagster.sources.raw_files import RawFile
 
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
-
 
 @dataclass(frozen=True, kw_only=True)
 class _ParquetSurvey(Survey):
     flattening: Flattening
     # Where only some are to be read.
     row_groups: tuple[int, ...] | None = None
-
-
-def value_ranges(file: "pq.ParquetFile", column: str) -> Iterator[tuple[Any, Any]]:
-    """Each row group's least and greatest value, or None where it has nulls or its footer does not say."""
-    for group in map(file.metadata.row_group, range(file.num_row_groups)):
-        chunks = map(group.column, range(group.num_columns))
-        found = next((chunk.statistics for chunk in chunks if chunk.path_in_schema == column), None)
-        ends = None, None
-        # Python has no date after the year 9999.
-        with suppress(OverflowError, ValueError):
-            if found and found.has_min_max and found.null_count == 0:
-                ends = found.min, found.max
-        yield ends
 
 
 def survey(file: RawFile, guide: Guide, start: bytes, kind: str) -> Survey:

@@ -22,8 +22,10 @@ class OvertakenError(StorageError):
 def writing(table: Location | Path, engine_errors: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
     from deltalake.exceptions import DeltaError
 
+    # Arrow gives the last for a damaged name in a footer.
+    errors: tuple[type[BaseException], ...] = (DeltaError, OSError, pa.ArrowException, UnicodeDecodeError)
     try:
         yield
-    except (DeltaError, OSError, pa.ArrowException, *engine_errors) as error:
+    except errors + engine_errors as error:
         detail = first_line(error) if isinstance(table, Path) else table.explain(error)
         raise StorageError(f"{table}: cannot be written: {detail}. Fix that and run again.") from None

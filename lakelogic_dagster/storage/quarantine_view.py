@@ -13,7 +13,7 @@ from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.quarantine import ACTIVE, INPUT_COLUMN, ROW_COLUMN, SOURCE_COLUMN, STATE_COLUMN
 from lakelogic_dagster.sources.parquet_decoding import open_parquet
-from lakelogic_dagster.sources.parquet_files import value_ranges
+from lakelogic_dagster.sources.parquet_statistics import value_ranges
 from lakelogic_dagster.storage import entry_edits as edits
 from lakelogic_dagster.storage import parquet
 from lakelogic_dagster.storage.entries import Entry
@@ -83,7 +83,8 @@ class QuarantineView:
         with self.table.file(name).open() as file, open_parquet(file) as source:
             if INPUT_COLUMN not in source.schema_arrow.names:
                 return {None}
-            for group, (least, greatest) in enumerate(value_ranges(source, INPUT_COLUMN)):
+            for group, ranges in enumerate(value_ranges(file, source, [INPUT_COLUMN])):
+                least, greatest = ranges[INPUT_COLUMN]
                 if least is not None and least == greatest:
                     found.add(least)
                 else:
