@@ -105,12 +105,12 @@ class Upkeep:
         except StorageError as error:
             return 0, [str(error).rstrip(".")]
         for source in inputs:
-            consumed, path = log.versions_of(source.name), landing.path_of(source.name)
+            consumed, path = log.standing(source), landing.path_of(source.name)
             # A caller may name any file, even one of the archive.
             if not (consumed and path and self._reads(source.name)):
                 continue
             try:
-                if masked.intersection(receipt.id for receipt in consumed):
+                if masked.intersection(receipt.id for receipt in log.versions_of(source.name)):
                     kept["a replay needs it, as its rows are masked"].append(path)
                 elif reader := next((who for who, reads in self._other_readers if reads(source.name)), None):
                     kept[f"{reader} reads it too"].append(path)

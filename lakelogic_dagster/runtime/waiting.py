@@ -26,10 +26,10 @@ def waiting_files(contract: Contract, project: Project, lake: Lake) -> list[Wait
     """From a listing and the table's record. A file is only opened if it was consumed and touched since."""
     if contract.source.is_snapshot:
         return []
-    log, guide = LoadLog(lake.targets(contract).good.open()), Guide.of(contract)
+    log, guide = LoadLog(lake.targets(contract).good.open(), contract), Guide.of(contract)
     waiting = []
     for file in find_inputs(contract, project, lake):
-        versions = log.versions_of(file.name)
+        versions = log.standing(file)
         if not contract.takes_inputs_once:
             # A run reads the file as it is now, so going back to an earlier version is news too.
             versions = sorted(versions, key=lambda one: one.marker)[-1:]

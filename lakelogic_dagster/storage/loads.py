@@ -36,6 +36,9 @@ class LoadLog:
         self._owner = None if contract and contract.source.holds_all_partitions else partition
         # Where loaded files are taken away, a new one with an old name is nothing to point out.
         self._names_recur = bool(contract and clean_up_of(contract))
+        # It is a new delivery, so where rows replace earlier ones, earlier content undoes what came between.
+        overwrites = bool(contract and contract.strategy == "overwrite" and not contract.is_partitioned)
+        self._latest_counts = self._names_recur and bool(contract and (contract.is_keyed or overwrites))
         self._is_afresh = False
         self._restamped: list[Receipt] = []
         # The versions whose last records were half written, each with the number of whole ones before.
@@ -70,6 +73,11 @@ class LoadLog:
             dict.fromkeys([*self._by_name.get(self._relative(name), ()), *self._by_name.get(name, ())])
         )
 
+    def standing(self, source: Input) -> list[Receipt]:
+        """The versions of an input that would be nothing new if it came with their content."""
+        versions = self.versions_of(source.name)
+        return sorted(versions, key=lambda one: one.marker)[-1:] if self._latest_counts else versions
+
     @property
     def consumed_ids(self) -> set[str]:
         return {key for receipt in self._record.receipts for key in (receipt.id, receipt.batch)}
@@ -102,22 +110,24 @@ class LoadLog:
         return bool(self.versions_of(source.name))
 
     def knows_stamp(self, source: Input) -> bool:
-        stamps = (version.stamp for version in self.versions_of(source.name))
+        stamps = (version.stamp for version in self.standing(source))
         return source.stamp is not None and source.stamp in stamps
 
     def pending(self, source: Input, guide: Guide) -> Delivery | None:
         """What is new in an input. One whose stamp is known is not read."""
         if self.knows_stamp(source):
             return None
-        versions = self.versions_of(source.name)
+        versions = self.standing(source)
         if same := next((version for version in versions if source.has_content(version.content)), None):
             self._restamped.append(replace(same, stamp=source.stamp))
             return None
         if not versions or not source.is_stored:
             return Delivery(source)
-        if any(version.size > source.content.size for version in versions):
-            # Another run may have loaded it after it grew, and since it was found here.
+        undone = {one.id for one in self.versions_of(source.name) if source.has_content(one.content)}
+        if undone or any(version.size > source.content.size for version in versions):
+            # Another run may have loaded it after it changed, and since it was found here.
             source.check_unchanged()
+        self.read_again |= undone
         for version in reversed(versions):
             kept = source.records_kept_from(version.content, version.records, guide)
             if kept == version.records:

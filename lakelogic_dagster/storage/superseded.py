@@ -32,10 +32,12 @@ class Superseded:
         for delivery in deliveries:
             self._digests[Path(delivery.input.name).name].append(delivery.input.content.digest)
         self._consumed = texts(log.consumed_ids)
-        self._read_again = texts(log.read_again)
+        # With the rows that an aggregate made of the very same inputs.
+        again = log.read_again and {*log.read_again, short_digest(*(one.id for one in deliveries))}
+        self._read_again = texts(again)
         # What an earlier version made of a half-written record at its end is read again.
         self._reread = list(log.cut_short.items())
-        self._finished = set(log.consumed_ids).difference(log.read_again, log.cut_short)
+        self._finished = set(log.consumed_ids).difference(again, log.cut_short)
         self._repeats: list[pa.Array] = []
 
     def add_repeats(self, deliveries: Sequence[Delivery], log: LoadLog, staged: Sequence[Path]) -> None:

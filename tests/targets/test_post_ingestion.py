@@ -201,3 +201,44 @@ def test_two_contracts_may_not_share_files_that_one_takes_away():
     write("project/b.yaml", contract_of(dataset="b", source={"path": "in"}))
     with pytest.raises(ContractError, match="b may read the same files"):
         build_contract_definitions("project")
+
+
+def replacing(policy, strategy, **keys):
+    keys |= {"primary_key": "id", "materialization": {"strategy": strategy}}
+    return cleaning(policy, "in", {**FIELDS, "state": "string"}, {"load_mode": "incremental"}, **keys)
+
+
+def deliver(contract, *records):
+    write("in/a.csv", "".join(f"{line}\n" for line in ("id,state", *records)))
+    return run(contract)["counts"]["source"]
+
+
+@pytest.mark.parametrize(("policy", "more"), [(DELETE, []), (ARCHIVE, []), (DELETE, ["2,c"])])
+@pytest.mark.parametrize("strategy", ["merge", "scd2", "overwrite"])
+def test_a_file_that_goes_back_to_earlier_content_undoes_what_came_between(policy, more, strategy):
+    contract, first = replacing(policy, strategy), ["1,a", "0,bad"]
+    read = [deliver(contract, *records) for records in (first, ["1,b"], first + more, first + more)]
+    assert (read, contents("in"), quarantined("state")) == ([2, 1, 2 + len(more), 0], {}, ["bad"])
+    states = ["a", "a", "b"] if strategy == "scd2" else ["a"]
+    assert published("state") == states + ["c"] * len(more)
+    assert (deliver(contract, "1,b"), published("state").count("b")) == (1, 1 + (strategy == "scd2"))
+
+
+@pytest.mark.parametrize("sql", [None, "SELECT id, max(state) AS state FROM source GROUP BY id"])
+def test_earlier_content_whose_run_fails_stays_and_is_quarantined_once(sql, monkeypatch):
+    def fail(*args, **keys):
+        raise StorageError("the disk is full")
+
+    contract = replacing(DELETE, "merge", sql=sql, rules={"known": "state <> 'bad'"})
+    deliver(contract, "1,a", "2,bad"), deliver(contract, "1,b")
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="disk is full"):
+        patch.setattr(Publisher, "_commit", fail)
+        deliver(contract, "1,a", "2,bad")
+    assert (published("state"), quarantined("state"), list(contents("in"))) == (["b"], ["bad"], ["a.csv"])
+    run(contract)
+    assert (published("state"), quarantined("state"), contents("in")) == (["a"], ["bad"], {})
+
+
+@pytest.mark.parametrize(("policy", "strategy"), [(DELETE, "append"), ({"action": "retain"}, "merge")])
+def test_an_append_or_a_source_that_keeps_its_files_takes_earlier_content_once(policy, strategy):
+    assert [deliver(replacing(policy, strategy), record) for record in ("1,a", "1,b", "1,a")] == [1, 1, 0]
