@@ -25,6 +25,7 @@ from lakelogic_dagster.storage.lake import Targets
 from lakelogic_dagster.storage.landing import Landing, StillOpenError
 from lakelogic_dagster.storage.loads import LoadLog
 from lakelogic_dagster.storage.staging import clear_staging
+from lakelogic_dagster.storage.table import Table
 
 
 class Upkeep:
@@ -101,7 +102,10 @@ class Upkeep:
         landing, taken, failures = self._landing, 0, []
         kept = defaultdict[str, list[str]](list)
         try:
-            log, masked = LoadLog(self._targets.good.open(), self._contract, partition), self._masked_inputs()
+            good = self._targets.good.open()
+            log, masked = LoadLog(good, self._contract, partition), self._masked_inputs()
+            if inputs:
+                self._flush(good)
         except StorageError as error:
             return 0, [str(error).rstrip(".")]
         for source in inputs:
@@ -128,6 +132,12 @@ class Upkeep:
             failures.append(f"{landing.folder} ({landing.folder.explain(error)})")
         notes += [f"post_ingestion keeps {some_of(paths)}: {why}." for why, paths in kept.items()]
         return taken, failures
+
+    def _flush(self, good: Table) -> None:
+        """Else a loss of power could undo a commit, this run's or an earlier one's, whose files have gone."""
+        for table in [self._targets.quarantine.open(), good] if self._contract.quarantine.enabled else [good]:
+            with writing(table.path):
+                table.flush()
 
     def _masked_inputs(self) -> set[str]:
         """Those with active rows in quarantine whose values only the file still has."""

@@ -26,8 +26,8 @@ from lakelogic_dagster.sources.delta import (
     TableInput,
     open_snapshot,
 )
-from lakelogic_dagster.sources.locations import Location
-from lakelogic_dagster.storage import parquet, uncommitted
+from lakelogic_dagster.sources.locations import LocalLocation, Location
+from lakelogic_dagster.storage import parquet, replacing, uncommitted
 from lakelogic_dagster.storage.guard import OvertakenError, writing
 from lakelogic_dagster.storage.table import APPLICATION, OWN_FOLDER, Change, Partition, Table, Target
 
@@ -87,6 +87,20 @@ class LoggedTable(Table):
 
     def file(self, name: str) -> Location:
         return self.path / name
+
+    def flush(self) -> None:
+        """`deltalake` leaves its log to the system's cache. A reader needs it from the last checkpoint on."""
+        if not (isinstance(self.path, LocalLocation) and self.log):
+            return
+        folder = self.path.path
+        log, own = folder / "_delta_log", folder / OWN_FOLDER
+        paths = [own / "loads", own, folder, folder.parent]
+        for version in range(self.log.version(), -1, -1):
+            paths += [log / f"{version:020}.json", checkpoint := log / f"{version:020}.checkpoint.parquet"]
+            if checkpoint.exists():
+                break
+        for path in filter(Path.exists, [*paths, log / "_last_checkpoint", log]):
+            replacing.flush(path)
 
     def _commit(self, change: Change) -> list[Location]:
         schema, removed = change.schema, change.removed

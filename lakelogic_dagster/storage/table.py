@@ -119,6 +119,10 @@ class Table(ABC):
     def reopened(self) -> "Table":
         return self.target.open(self.partition_by)
 
+    def flush(self) -> None:
+        """Make what it holds last through a loss of power, where a commit does not."""
+        return
+
     def was_rearranged(self) -> bool:
         """Whether its files have been replaced since, though no run has published."""
         latest = self.reopened()

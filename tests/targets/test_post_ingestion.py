@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -242,3 +243,23 @@ def test_earlier_content_whose_run_fails_stays_and_is_quarantined_once(sql, monk
 @pytest.mark.parametrize(("policy", "strategy"), [(DELETE, "append"), ({"action": "retain"}, "merge")])
 def test_an_append_or_a_source_that_keeps_its_files_takes_earlier_content_once(policy, strategy):
     assert [deliver(replacing(policy, strategy), record) for record in ("1,a", "1,b", "1,a")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("is_left_over", [False, True])
+def test_a_file_goes_only_once_both_logs_are_on_the_disk(is_left_over, monkeypatch):
+    def logs():
+        found = [*Path("lake").glob("*/_delta_log"), *Path("lake").glob("*/_delta_log/*.json")]
+        return {one.stat().st_ino for one in found}
+
+    file, flushed = write("in/a.csv", "id\n1\n0\n"), set()
+    monkeypatch.setattr(os, "fsync", lambda handle: file.exists() and flushed.add(os.fstat(handle).st_ino))
+    run(cleaning({"action": "retain"}))
+    write("in/b.csv", "id,more\n2,x\n0,y\n")
+    if is_left_over:
+        run(cleaning({"action": "retain"}))
+    flushed.clear()
+    run(cleaning({"action": "retain"}, "in/a.csv"))
+    assert not logs() & flushed
+    run(cleaning(DELETE))
+    assert (len(logs()), file.exists()) == (8, False)
+    assert logs() <= flushed
