@@ -1,6 +1,7 @@
 """Reading delimited text."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -19,7 +20,7 @@ from lakelogic_dagster.sources.inputs import Chunk, Survey
 from lakelogic_dagster.sources.raw_files import RawFile
 from lakelogic_dagster.sources.typed_cells import TypedCells
 
-_COUNTERS = 4
+_PARSERS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,19 +71,28 @@ def _chunks(file: RawFile, survey: Survey, stop: int | None = None) -> Iterator[
 
 
 def read(file: RawFile, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
+    assert isinstance(survey, _CsvSurvey)
+    if len(survey.proofs) > 1 and (ranges := _ranges(file, survey)):
+        # One parser keeps two cores busy with what follows it.
+        threads = min(max(pa.cpu_count() // 2, 1), _PARSERS)
+        blocks = tuple(itertools.chain.from_iterable(ranges))
+        return csv_ranges.chunks(file, blocks, Splitter(survey.layout.dialect, survey.encoding), threads)
     return _chunks(file, survey)
+
+
+def _ranges(file: RawFile, survey: _CsvSurvey) -> list[csv_ranges.Range]:
+    return csv_ranges.ranges(file, survey.encoding, survey.layout.dialect.quote, survey.proofs)
 
 
 def divided(file: RawFile, survey: Survey) -> Iterator[tuple[Survey, int, int]]:
     """For each range of the file: a survey by which only it is read, its bytes and its records."""
     assert isinstance(survey, _CsvSurvey)
-    ranges = csv_ranges.ranges(file, survey.encoding, survey.layout.dialect.quote, survey.proofs)
-    parts = [replace(survey, proofs={}, only=blocks) for blocks in ranges]
+    parts = [replace(survey, proofs={}, only=blocks) for blocks in _ranges(file, survey)]
 
     def count(part: Survey) -> int:
         return sum(chunk.rows for chunk in _chunks(file, part))
 
-    for part, records in with_results(count, parts, min(pa.cpu_count(), _COUNTERS)):
+    for part, records in with_results(count, parts, min(pa.cpu_count(), _PARSERS)):
         yield part, sum(block.size for block in part.only), records
 
 

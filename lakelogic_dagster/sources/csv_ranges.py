@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
+from lakelogic_dagster.engines.overlap import with_results
 from lakelogic_dagster.sources.csv_blocks import Splitter
 from lakelogic_dagster.sources.csv_proofs import Proof
 from lakelogic_dagster.sources.csv_records import Cursor
@@ -45,9 +46,15 @@ def _may_run_on(text: bytes, proof: Proof, quote: bytes) -> bool:
     return any(quote in text[start:end] for start, end in proof.doubts or [(0, len(text))])
 
 
-def chunks(file: RawFile, blocks: Range, splitter: Splitter) -> Iterator[Chunk]:
+def chunks(file: RawFile, blocks: Range, splitter: Splitter, threads: int = 1) -> Iterator[Chunk]:
     with file.open() as opened:
-        for start, size, proof in blocks:
-            text = opened.read_at(size, start)
+
+        def parsed(block: _Block) -> list[Chunk]:
+            text = opened.read_at(block.size, block.start)
+            if len(text) < block.size:
+                raise OSError("it has become shorter")
             lines = text if text.endswith((b"\n", b"\r")) else text + b"\n"
-            yield from map(splitter.chunk, splitter.blocks(Cursor(iter([lines])), proofs={0: proof}))
+            return list(map(splitter.chunk, splitter.blocks(Cursor(iter([lines])), proofs={0: block.proof})))
+
+        for _, made in with_results(parsed, blocks, threads):
+            yield from made
