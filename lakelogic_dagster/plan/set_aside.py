@@ -24,7 +24,7 @@ from lakelogic_dagster.plan.stages import Judged
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Column, Expr, Literal
 from lakelogic_dagster.sql.fitting import fit
-from lakelogic_dagster.sql.printing import json_key, json_object, to_json
+from lakelogic_dagster.sql.printing import json_key, json_object, json_record, to_json
 from lakelogic_dagster.sql.relations import Relation
 
 _REMOVAL: Schema = {"_lakelogic_removed_by": TEXT, SOURCE_COLUMN: TEXT, ROW_COLUMN: INT64}
@@ -136,17 +136,29 @@ class SetAside:
 
     def _as_read(self, stage: Judged) -> Expr:
         """The record as JSON, with the columns of its own input, spelled as they are there."""
-        masks, carried = self._quarantine_masks, stage.carried
+        masks, carried, shape = self._quarantine_masks, stage.carried, self._shape
+        values = []
+        for source in shape.columns:
+            written = carried[source.as_written.name]
+            values.append(masks.set_aside(source.name, source.column, written) if masks else written)
+        spellings = set(zip(*(source.spellings for source in shape.columns), strict=True))
+        names = [name for name in spellings.pop() if name is not None] if len(spellings) == 1 else []
+        if len(set(names)) == len(values) and not any(one.sparse for one in shape.inputs):
+            record = json_record(dict(zip(names, values, strict=True)))
+        else:
+            record = self._by_input(carried, values)
+        return ops.when(ops.not_null(carried[INPUT.name]), record)
+
+    def _by_input(self, carried: Mapping[str, Column], values: Sequence[Expr]) -> Expr:
+        """For records that do not all have the same members."""
         nulls = [None if one.sparse else "null" for one in self._shape.inputs]
         null = per_input(carried, nulls, TEXT) if None in nulls else ops.lit("null")
         pairs = []
-        for source in self._shape.columns:
+        for source, value in zip(self._shape.columns, values, strict=True):
             keys = [None if spelling is None else json_key(spelling) for spelling in source.spellings]
             key = Literal(TEXT, keys[0]) if len(set(keys)) == 1 else per_input(carried, keys, TEXT)
-            written = carried[source.as_written.name]
-            value = masks.set_aside(source.name, source.column, written) if masks else written
             pairs.append(ops.concat(key, ops.coalesce(to_json(value), null)))
-        return ops.when(ops.not_null(carried[INPUT.name]), ops.concat("{", ops.join_present(",", pairs), "}"))
+        return ops.concat("{", ops.join_present(",", pairs), "}")
 
 
 def source_name(stage: Judged, shape: SourceShape) -> Expr:

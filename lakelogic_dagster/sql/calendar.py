@@ -99,6 +99,12 @@ def padded(number: Expr, width: int) -> Expr:
     return ops.text("zero_pad", ops.convert(number, TEXT), width)
 
 
+def padded_year(year: Expr, width: int) -> Expr:
+    """A typed column can hold a day before the year 0."""
+    before_zero = ops.concat("-", padded(minus(0, year), width))
+    return ops.when(ops.test("lt", year, 0), before_zero, padded(year, width))
+
+
 def date_from_parts(year: Expr, month: Expr, day: Expr) -> Expr:
     """From digits as text. NULL unless that day exists."""
     month, day = (ops.text("zero_pad", digits, 2) for digits in (month, day))

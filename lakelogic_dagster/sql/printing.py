@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from lakelogic_dagster.datatypes import TEXT, Kind
 from lakelogic_dagster.sql import calendar, ops
-from lakelogic_dagster.sql.expressions import Expr
+from lakelogic_dagster.sql.expressions import Call, Expr
+
+_FLAT_KINDS = (Kind.NULL, Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER, Kind.FLOAT, Kind.DATE, Kind.TIMESTAMP)
 
 
 def to_text(value: Expr) -> Expr:
@@ -32,9 +34,8 @@ def to_text(value: Expr) -> Expr:
 
 
 def _date_text(value: Expr) -> Expr:
-    widths = {"year": 4, "month": 2, "day": 2}
-    year, month, day = (calendar.padded(calendar.part(name, value), width) for name, width in widths.items())
-    return ops.concat(year, "-", month, "-", day)
+    month, day = (calendar.padded(calendar.part(name, value), 2) for name in ("month", "day"))
+    return ops.concat(calendar.padded_year(calendar.part("year", value), 4), "-", month, "-", day)
 
 
 def _timestamp_text(value: Expr) -> Expr:
@@ -69,6 +70,17 @@ def to_json(value: Expr) -> Expr:
 
 def json_key(name: str) -> str:
     return json.dumps(name, ensure_ascii=False) + ":"
+
+
+def json_record(members: dict[str, Expr]) -> Expr:
+    """The same text as `json_object`, as one operation where an engine may have an encoder for it."""
+    if not members or any(value.type.kind not in _FLAT_KINDS for value in members.values()):
+        return json_object(members)
+    return ops.text("json_record", *(part for member in members.items() for part in member))
+
+
+def record_spelled_out(call: Call) -> Expr:
+    return json_object({call.constant(at): call.args[at + 1] for at in range(0, len(call.args), 2)})
 
 
 def json_object(members: dict[str, Expr]) -> Expr:

@@ -11,6 +11,7 @@ from lakelogic_dagster.sql.parsing_text import (
     parse_declined,
     quick_number,
 )
+from lakelogic_dagster.sql.printing import record_spelled_out
 from lakelogic_dagster.sql.relations import Project, Relation, Scan
 
 RARE_ARGUMENT = "argument"
@@ -25,6 +26,7 @@ REWRITES: dict[str, Callable[[Call], Expr]] = {
     "cast_written": spelled_out,
     "unknown": lambda call: ops.null(call.type),
     "quick_number": quick_number,
+    "json_record": record_spelled_out,
 }
 
 

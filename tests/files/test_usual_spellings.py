@@ -74,3 +74,20 @@ def test_only_the_columns_with_another_spelling_are_checked(monkeypatch):
     monkeypatch.setattr(parsing_text, "_if_usual", lambda text, to: checked.append(str(to)) or real(text, to))
     sample.run_source(write("in.csv", csv(cases, 200)))
     assert checked == ["timestamp"]
+
+
+@pytest.mark.parametrize("first", [0, 3, 8, 19])
+def test_timestamps_of_many_layouts_have_their_values_whichever_comes_first(engine, first):
+    fractions = {"": 0, ".12": 120_000, ".123": 123_000, ".12345": 123_450, ".123456": 123_456}
+    cells = {
+        f"2024-03-04{middle}10:00:00{fraction}{zone}": datetime.datetime(2024, 3, 4, 10, 0, 0, micros)
+        for fraction, micros in fractions.items()
+        for middle in " T"
+        for zone in ("", "Z")
+    }
+    texts = [*list(cells)[first:], *list(cells)[:first]]
+    impossible = texts[0].replace("03-04", "02-30")
+    source = write("in.csv", "".join(f"{text},x\n" for text in ["c0", "", *texts, impossible]))
+    good, bad = run(engine, [("timestamp",)], source)
+    assert [row["c0"] for row in rows(good)] == [None, *(cells[text] for text in texts)]
+    assert reasons(bad) == [["Type Mismatch: c0 cannot be cast to timestamp"]]

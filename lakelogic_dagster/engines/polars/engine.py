@@ -15,6 +15,7 @@ import pyarrow as pa
 from lakelogic_dagster.datatypes import INT64, Schema
 from lakelogic_dagster.engines.local import SpillingStore, is_count, new_file, read_files
 from lakelogic_dagster.engines.polars.lowerings import LOWERINGS, can_lower, lower, polars_type
+from lakelogic_dagster.engines.polars.shortcuts import shortcut_for
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Feed, Store
 from lakelogic_dagster.sql.expressions import Call, Column, Expr
 from lakelogic_dagster.sql.lowering import prepared
@@ -29,7 +30,7 @@ from lakelogic_dagster.sql.relations import (
     Unnest,
     columns_read,
 )
-from lakelogic_dagster.sql.rewrites import RARE_ARGUMENT, is_rare, on_its_own
+from lakelogic_dagster.sql.rewrites import is_rare
 
 _POSITION = Column(INT64, "position")
 
@@ -130,8 +131,10 @@ class PolarsEngine:
             }
             return below.with_columns(**flags).select(**counts).cast(pl.Int64)
         made_here = [(column, value) for column, value in step.assignments if value != column]
-        if rare := [pair for pair in made_here if is_rare(pair[1])]:
-            below = self._with_rare(below, rare)
+        for shortcut in dict.fromkeys(filter(None, (shortcut_for(value) for _, value in made_here))):
+            below = shortcut(
+                below, [pair for pair in made_here if shortcut_for(pair[1]) is shortcut], self.run
+            )
         if borrowed := [pair for pair in made_here if _is_borrowed(pair[1])]:
             below = self._with_borrowed(below.collect(engine="in-memory"), step.inputs[0], borrowed).lazy()
         # `select` alone would shrink a result of constants to one row.
@@ -141,19 +144,6 @@ class PolarsEngine:
         return (
             extended.select(column.name for column in step.columns) if isinstance(step, Project) else extended
         )
-
-    def _with_rare(self, below: pl.LazyFrame, rare: list[Assignment]) -> pl.LazyFrame:
-        arguments = {column.name: self._lower(value.children[0]) for column, value in rare}
-        rows = below.with_columns(**arguments).collect(engine="in-memory")
-        results = {}
-        for column, value in rare:
-            given, result = rows[column.name], pl.lit(None, polars_type(column.type))
-            if given.null_count() < len(given):
-                found = self.run(on_its_own(value), given.drop_nulls().to_frame(RARE_ARGUMENT)).to_series()
-                is_there = pl.col(column.name).is_not_null()
-                result = pl.lit(found).gather(pl.when(is_there).then(is_there.cum_sum().cast(pl.Int64) - 1))
-            results[column.name] = result
-        return rows.lazy().with_columns(**results)
 
     def _with_borrowed(self, rows: pl.DataFrame, of: Relation, borrowed: list[Assignment]) -> pl.DataFrame:
         read = {column for _, value in borrowed for column in columns_read(value)}
@@ -189,7 +179,7 @@ def _is_native(step: Relation) -> bool:
 
 
 def _is_apart(value: Expr) -> bool:
-    return is_rare(value) or _is_borrowed(value)
+    return shortcut_for(value) is not None or _is_borrowed(value)
 
 
 def _is_borrowed(value: Expr) -> bool:

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from lakelogic_dagster.datatypes import MAX_PRECISION, DataType, Kind
+from lakelogic_dagster.engines.polars import timestamps
+from lakelogic_dagster.engines.polars.records import quick_record
 from lakelogic_dagster.sql import patterns
 from lakelogic_dagster.sql.expressions import Call, Column, Element, Expr, Literal
 
@@ -209,17 +211,6 @@ def _lower(text: pl.Expr) -> pl.Expr:
     return text.str.replace_many(["İ", "Σ"], ["i", "σ"]).str.to_lowercase()
 
 
-def _parse_timestamp(text: pl.Expr) -> pl.Expr:
-    """A layout with a fraction is six times as slow, so it gets only the texts that have one."""
-
-    def parsed(chosen: pl.Expr, layout: str) -> pl.Expr:
-        plain = pl.when(chosen).then(text).str.strip_suffix("Z").str.replace("T", " ", literal=True)
-        return plain.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
-
-    is_whole = text.str.len_bytes() <= len("2024-03-04T10:00:00Z")
-    return pl.coalesce(parsed(is_whole, "%Y-%m-%d %H:%M:%S"), parsed(~is_whole, "%Y-%m-%d %H:%M:%S%.f"))
-
-
 def _make_list(call: Call, *items: pl.Expr) -> pl.Expr:
     is_many_texts = len(items) > 2 and call.type.element.kind is Kind.TEXT and not call.reads_element
     return pl.concat_arr(list(items)).arr.to_list() if is_many_texts else pl.list(*items)
@@ -327,7 +318,7 @@ LOWERINGS: dict[str, Lowering] = {
     "date_from_days": _typed(lambda days: days.cast(pl.Int32, strict=False)),
     "timestamp_from_micros": _typed(lambda micros: micros),
     "parse_iso_date": _plain(lambda text: text.str.to_date("%Y-%m-%d", strict=False, cache=False)),
-    "parse_iso_timestamp": _plain(_parse_timestamp),
+    "parse_iso_timestamp": _plain(timestamps.parse),
     "add_months": _plain(lambda day, months: day.dt.offset_by(pl.concat_str(months, pl.lit("mo")))),
     "year": _typed(lambda day: day.dt.year()),
     "month": _typed(lambda day: day.dt.month()),
@@ -349,4 +340,5 @@ LOWERINGS: dict[str, Lowering] = {
     "make_struct": _make_struct,
     "struct_member": _struct_member,
     "json_quote": _plain(_json_quote),
+    "json_record": quick_record,
 }

@@ -106,7 +106,8 @@ def _strftime(value: Expr, layout: str) -> Expr:
             parts.append(_WORDS[token[-1]](value))
         else:
             number, width = _NUMBERS[token[-1]]
-            parts.append(padded(number(value), 1 if "-" in token else width))
+            pad = calendar.padded_year if token[-1] in "YG" else padded
+            parts.append(pad(number(value), 1 if "-" in token else width))
     return ops.when(ops.not_null(value), ops.concat("", *parts))
 
 
