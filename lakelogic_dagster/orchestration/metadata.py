@@ -15,16 +15,12 @@ from lakelogic_dagster.plan.model import Plan
 from lakelogic_dagster.plan.quarantine import ROW_COLUMN, SOURCE_COLUMN
 from lakelogic_dagster.plan.rulebook import Rulebook
 from lakelogic_dagster.runtime.report import Report
-from lakelogic_dagster.storage.held import ERRORS, Held, held_in, sample_of
+from lakelogic_dagster.storage.held import ERRORS, KINDS, Held, held_in, sample_of
 from lakelogic_dagster.storage.table import Table
 
 _SAMPLE_COLUMNS, _CELL_LENGTH = 30, 80
 _RAW = "_lakelogic_raw"
-# What follows these differs from row to row.
-_HEADING = re.compile(
-    r"Malformed record|Unknown fields present|Outside the partition"
-    r"|Type Mismatch: .*? cannot be cast to \S+|Rule failed: (.*?) \("
-)
+_HEADING = re.compile(rf"{KINDS}|Rule failed: (.*?) \(")
 
 
 def good_metadata(
@@ -48,7 +44,8 @@ def good_metadata(
 def quarantine_metadata(
     contract: Contract, layout: Layout, report: Report, plan: Plan, table: Table
 ) -> dict[str, Any]:
-    held, rules, most = held_in(table), layout.rules(contract), layout.options_of(contract).sample_rows
+    held = held_in(table, remember=True)
+    rules, most = layout.rules(contract), layout.options_of(contract).sample_rows
     # The UI keeps this order, so what an engineer on call wants comes first.
     metadata: dict[str, Any] = {}
     if held.since:
@@ -116,7 +113,9 @@ def _sample(table: Table, report: Report, plan: Plan, rules: Rulebook, most: int
     shown = [name for name in own if name.lower() not in plan.personal_columns][:_SAMPLE_COLUMNS]
     # The record as it was read has the text that failed a cast, and everything else too.
     raw = [] if plan.has_personal_data else [_RAW]
-    rows = sample_of(table, report.run_id, [SOURCE_COLUMN, ROW_COLUMN, *shown, *raw], most)
+    rows = sample_of(
+        table, report.run_id, [SOURCE_COLUMN, ROW_COLUMN, *shown, *raw], min(most, report.counts.quarantined)
+    )
 
     def cells(row: dict[str, Any]) -> list[str]:
         place = f"{row[SOURCE_COLUMN].rpartition('/')[2]}:{row[ROW_COLUMN]}" if row[SOURCE_COLUMN] else ""

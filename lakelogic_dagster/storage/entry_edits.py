@@ -92,12 +92,16 @@ class Rereading:
         return rows.filter(pc.invert(pc.or_(pc.and_not(marked, lasts), fails_again)))
 
 
+def is_made(rows: pa.Table) -> pa.Array:
+    """Which rows a query made of others."""
+    of_query = pc.match_substring(rows[PART_COLUMN], OF_QUERY).fill_null(False)
+    return pc.or_(rows[ROW_COLUMN].is_null(), of_query)
+
+
 def repeats(rows: pa.Table, discarded: pa.Table) -> pa.Array:
     """Which of a run's rows have been discarded before."""
-    of_query = pc.match_substring(rows[PART_COLUMN], OF_QUERY).fill_null(False)
-    is_made = pc.or_(rows[ROW_COLUMN].is_null(), of_query)
     is_alike = _is_among(_record(rows, PART_COLUMN), _record(discarded, PART_COLUMN))
-    return pc.or_(_is_among(rows[ID_COLUMN], discarded[ID_COLUMN]), pc.and_(is_made, is_alike))
+    return pc.or_(_is_among(rows[ID_COLUMN], discarded[ID_COLUMN]), pc.and_(is_made(rows), is_alike))
 
 
 def _record(rows: pa.Table, *more: str) -> pa.ChunkedArray:

@@ -13,6 +13,7 @@ from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.sources.conforming import conformed
 from lakelogic_dagster.sources.locations import Location
 from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
+from lakelogic_dagster.sources.parquet_statistics import value_ranges
 
 _GROUP_ROWS, _GROUP_BYTES = 120_000, 32 << 20
 
@@ -41,6 +42,23 @@ def fits_float(file: Location, column: str) -> bool:
         batches = source.iter_batches(columns=names) if names else ()
         extremes = (value for batch in batches for value in pc.min_max(batch[0]).as_py().values())
         return all(abs(value or 0) <= 2**53 for value in extremes)
+
+
+def distinct_texts(file: Location, column: str) -> set[str | None]:
+    """Where a row group has only one, the footer tells."""
+    found: set[str | None] = set()
+    with file.open() as stream, open_parquet(stream) as source:
+        if column not in source.schema_arrow.names:
+            return {None}
+        for group, ranges in enumerate(value_ranges(stream, source, [column])):
+            least, greatest = ranges[column]
+            if least is not None and least == greatest:
+                found.add(least)
+            else:
+                found.update(
+                    source.read_row_group(group, [column], use_threads=False)[0].unique().to_pylist()
+                )
+    return found
 
 
 def rewritten(

@@ -12,7 +12,7 @@ from lakelogic_dagster.arrow_types import schema_of, stored_schema
 from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.quarantine import STATE_COLUMN
+from lakelogic_dagster.plan.quarantine import DISCARDED, INPUT_COLUMN, STATE_COLUMN
 from lakelogic_dagster.sources.locations import Location
 from lakelogic_dagster.storage import entry_edits as edits
 from lakelogic_dagster.storage import parquet
@@ -40,40 +40,54 @@ class QuarantineTable(QuarantineView):
 
         With `awaits`, there is a commit even if no row changes, so that any that competes with it fails.
         """
-        spared: set[str] = set()
+        files = () if self.is_unsettled else self.table.files
+        spared = {name for name in files if superseded.spares(self.values_in(name, INPUT_COLUMN))}
         if self.decided is None:
-            with writing(self.table.path):
-                spared = {name for name in self.table.files if superseded.spares(self._inputs_in(name))}
             keys = [*KEYS, PARTITION_COLUMN, *superseded.more_columns]
             edit: Edit = lambda rows: rows.filter(pc.invert(superseded(rows)))  # noqa: E731
         else:
             keys = [*KEYS, PARTITION_COLUMN, *edits.REREADING]
             with writing(self.table.path):
                 staged, new = self._without_discarded(staged, schema, scratch)
+            # A released row that fails again makes way.
+            spared.difference_update(self._files_of_inputs(new))
             edit = edits.Rereading(superseded, new, run_id if publishes else None)
         return self._commit(edit, keys, staged, schema, {}, awaits, run_id, scratch, spared)
+
+    def _files_of_inputs(self, rows: pa.Table) -> list[str]:
+        """Only these can have the rows' ids, which start with their input's."""
+        inputs = set(rows[INPUT_COLUMN].unique().to_pylist())
+        return [name for name in self.table.files if inputs & self.values_in(name, INPUT_COLUMN)]
 
     def _without_discarded(
         self, staged: Sequence[Path], schema: Schema, scratch: Path
     ) -> tuple[list[Path], pa.Table]:
         """Discarded records never reach a plan, but the rows that a query made of others do."""
-        own = {name: OWN[name] for name in edits.REREADING}
+        own = {name: OWN[name] for name in (*edits.REREADING, INPUT_COLUMN)}
         none = stored_schema(own).empty_table()
-        held = (rows.filter(pc.equal(rows[STATE_COLUMN], columns.DISCARDED)) for rows in self.read(list(own)))
+
+        def read(file: Path) -> pa.Table:
+            present = [name for name in pq.read_schema(str(file)).names if name in own]
+            return parquet.with_schema(pq.read_table(str(file), columns=present), own)
+
+        tables = list(map(read, staged))
+        new = pa.concat_tables([none, *tables])
+        # A row that a query made is known by its content, whatever its input.
+        names = self.table.files if pc.any(edits.is_made(new)).as_py() else self._files_of_inputs(new)
+        names = [name for name in names if DISCARDED in self.values_in(name, STATE_COLUMN)]
+        held = (rows.filter(pc.equal(rows[STATE_COLUMN], DISCARDED)) for rows in self.read(list(own), names))
         discarded = pa.concat_tables([none, *(rows.select(list(own)) for rows in held)])
-        files, new = [], [none]
 
         def is_new(rows: pa.RecordBatch) -> pa.Array:
             return pc.invert(edits.repeats(parquet.with_schema(rows, own), discarded))
 
-        for file in staged:
-            present = [name for name in pq.read_schema(str(file)).names if name in own]
-            rows = parquet.with_schema(pq.read_table(str(file), columns=present), own)
-            if pc.any(edits.repeats(rows, discarded)).as_py():
-                file = parquet.rewritten(file, accommodate(None, schema), scratch, is_new)
-            files.append(file)
-            new.append(rows)
-        return files, pa.concat_tables(new)
+        files = [
+            parquet.rewritten(file, accommodate(None, schema), scratch, is_new)
+            if pc.any(edits.repeats(rows, discarded)).as_py()
+            else file
+            for file, rows in zip(staged, tables, strict=True)
+        ]
+        return files, new
 
     def decide(
         self,

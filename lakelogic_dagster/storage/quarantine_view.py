@@ -13,7 +13,6 @@ from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.quarantine import ACTIVE, INPUT_COLUMN, ROW_COLUMN, SOURCE_COLUMN, STATE_COLUMN
 from lakelogic_dagster.sources.parquet_decoding import open_parquet
-from lakelogic_dagster.sources.parquet_statistics import value_ranges
 from lakelogic_dagster.storage import entry_edits as edits
 from lakelogic_dagster.storage import parquet
 from lakelogic_dagster.storage.entries import Entry
@@ -44,6 +43,7 @@ class QuarantineView:
             )
         # None until a row has been replayed or discarded.
         self.decided = self.table.transaction(DECIDED)
+        self._values: dict[tuple[str, str], set[str | None]] = {}
 
     def reopened(self) -> Self:
         """Work that began before a replay or a discard would undo it."""
@@ -77,30 +77,24 @@ class QuarantineView:
                 source.read(present, use_threads=False), {one: OWN[one] for one in wanted}
             )
 
-    def _inputs_in(self, name: str) -> set[str | None]:
-        """Those that a file's rows came from. Where a row group has only one, the footer tells."""
-        found: set[str | None] = set()
-        with self.table.file(name).open() as file, open_parquet(file) as source:
-            if INPUT_COLUMN not in source.schema_arrow.names:
-                return {None}
-            for group, ranges in enumerate(value_ranges(file, source, [INPUT_COLUMN])):
-                least, greatest = ranges[INPUT_COLUMN]
-                if least is not None and least == greatest:
-                    found.add(least)
-                else:
-                    rows = source.read_row_group(group, [INPUT_COLUMN], use_threads=False)
-                    found.update(rows[0].unique().to_pylist())
-        return found
+    def values_in(self, name: str, column: str) -> set[str | None]:
+        """Those that a file has in one of our text columns."""
+        if (name, column) not in self._values:
+            with writing(self.table.path):
+                self._values[name, column] = parquet.distinct_texts(self.table.file(name), column)
+        return self._values[name, column]
 
-    def read(self, wanted: Sequence[str]) -> Iterator[pa.Table]:
+    def read(self, wanted: Sequence[str], files: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Some of our own columns, a file at a time, as they will be once a replay is settled."""
-        for name in self.table.files:
+        for name in self.table.files if files is None else files:
             with writing(self.table.path):
                 rows = self._settled(self._stored(name, wanted))
             yield rows
 
-    def entries(self, keep: Callable[[pa.Table], pa.Array]) -> Iterator[Entry]:
-        for rows in self.read(Entry.COLUMNS):
+    def entries(
+        self, keep: Callable[[pa.Table], pa.Array], files: Sequence[str] | None = None
+    ) -> Iterator[Entry]:
+        for rows in self.read(Entry.COLUMNS, files):
             for batch in rows.filter(keep(rows)).to_batches(10_000):
                 yield from map(Entry.of, batch.to_pylist())
 

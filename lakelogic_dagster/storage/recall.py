@@ -16,8 +16,11 @@ from lakelogic_dagster.plan import parts
 from lakelogic_dagster.plan.quarantine import (
     CORRECTION_COLUMN,
     DISCARDED,
+    INPUT_COLUMN,
     RAW_COLUMN,
     ROW_COLUMN,
+    RUN_COLUMN,
+    SOURCE_COLUMN,
     STATE_COLUMN,
 )
 from lakelogic_dagster.plan.shape import SECRET_VARIABLE
@@ -45,7 +48,7 @@ def recalled(
     if held is None or held.decided is None or not deliveries:
         return tuple(deliveries)
     by_file_name: defaultdict[str, list[Entry]] = defaultdict(list)
-    for entry in _candidates(held):
+    for entry in _candidates(held, _files_about(held, deliveries, spent_runs)):
         if partition is None or entry.partition in (None, partition):
             by_file_name[Path(entry.source or "").name].append(entry)
     names = {delivery.input.name for delivery in deliveries}
@@ -95,16 +98,32 @@ def _is_decided(entry: Entry) -> bool:
     return entry.state == DISCARDED or entry.correction_text is not None
 
 
-def _candidates(held: QuarantineTable) -> list[Entry]:
+def _files_about(
+    held: QuarantineTable, deliveries: Sequence[Delivery], spent_runs: Collection[str]
+) -> list[str]:
+    """Those that may have entries for these deliveries. Footers cut paths short, so those come last."""
+    ids, names = {one.id for one in deliveries}, {Path(one.input.name).name for one in deliveries}
+
+    def is_about(file: str) -> bool:
+        if not ids.isdisjoint(held.values_in(file, INPUT_COLUMN)):
+            return True
+        if spent_runs and all(run in spent_runs for run in held.values_in(file, RUN_COLUMN)):
+            return False
+        return any(Path(source or "").name in names for source in held.values_in(file, SOURCE_COLUMN))
+
+    return list(filter(is_about, held.table.files))
+
+
+def _candidates(held: QuarantineTable, files: Sequence[str]) -> list[Entry]:
     """The entries with a decision, and those whose records equal theirs. Oldest first."""
 
     def is_decided(rows: pa.Table) -> pa.Array:
         flags = pc.or_(pc.equal(rows[STATE_COLUMN], DISCARDED), rows[CORRECTION_COLUMN].is_valid())
         return pc.and_(flags, rows[ROW_COLUMN].is_valid())
 
-    decided = list(held.entries(is_decided))
+    decided = list(held.entries(is_decided, files))
     raws = pa.array({entry.raw for entry in decided}, pa.large_string())
-    twins = held.entries(lambda rows: pc.and_not(pc.is_in(rows[RAW_COLUMN], raws), is_decided(rows)))
+    twins = held.entries(lambda rows: pc.and_not(pc.is_in(rows[RAW_COLUMN], raws), is_decided(rows)), files)
     return sorted([*decided, *(twins if decided else ())], key=lambda entry: entry.quarantined_at)
 
 
