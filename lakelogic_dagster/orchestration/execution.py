@@ -1,6 +1,6 @@
 """One step of a Dagster run: a contract's run, and the events that report it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import dagster as dg
@@ -40,6 +40,7 @@ class Step:
         self._function = layout.functions.get(contract.name)
         self._is_partitioned = layout.specs(contract)[0].partitions_def is not None
         self._returned = Returned()
+        self._harmless: Collection[str] | None = None
 
     def events(self, given: Mapping[str, Any]) -> Iterator[Any]:
         """`given` is what Dagster has handed to the op."""
@@ -103,7 +104,10 @@ class Step:
         if self._function:
             context, lake_key = self._context, self._layout.options_of(contract).lake_key
             self._returned = call(self._function, context, self._layout.keys(contract)[0], given)
-            personal = getattr(context.resources, io_manager_key(lake_key)).personal[context.op_def.name]
+            loader = getattr(context.resources, io_manager_key(lake_key))
+            if personal := loader.personal[context.op_def.name]:
+                # The function may have made any new column of a personal one.
+                self._harmless = loader.impersonal[context.op_def.name]
             frame = LabelledFrame(self._returned.frame, {name: {"pii": "true"} for name in personal})
             return handed_in(frame, f"function:{contract.name}", self._identity())
         if contract.source.asset_key:
@@ -127,7 +131,7 @@ class Step:
 
     def _materializations(self, outcome: Outcome, targets: Targets) -> Iterator[Any]:
         good, selected = self._layout.keys(self._contract)[0], self._context.selected_asset_keys
-        written = written_assets(self._contract, self._layout, outcome, targets)
+        written = written_assets(self._contract, self._layout, outcome, targets, self._harmless)
         # Dagster wants the good asset first where the quarantine depends on it, by an earlier partition.
         reads_itself = any(dep.asset_key == good for dep in self._layout.specs(self._contract)[-1].deps)
         for key in sorted(written, key=lambda key: (key not in selected, reads_itself and key != good)):
@@ -153,12 +157,18 @@ class Step:
         return tags
 
 
-def written_assets(contract: Contract, layout: Layout, outcome: Outcome, targets: Targets) -> Written:
-    """The metadata of each asset that was written, quarantine first."""
+def written_assets(
+    contract: Contract,
+    layout: Layout,
+    outcome: Outcome,
+    targets: Targets,
+    harmless: Collection[str] | None = None,
+) -> Written:
+    """The metadata of each asset that was written, quarantine first. A sample keeps to `harmless` columns."""
     report, keys, assets = outcome.report, layout.keys(contract), {}
     if contract.quarantine.enabled:
         assets[keys[1]] = quarantine_metadata(
-            contract, layout, report, outcome.plan, targets.quarantine.open()
+            contract, layout, report, outcome.plan, targets.quarantine.open(), harmless
         )
     if report.published:
         assets[keys[0]] = good_metadata(contract, layout, report, outcome.plan, targets.good.open())

@@ -55,6 +55,8 @@ class _TableLoader(dg.IOManager):
         self._lake, self._instance, self._run = lake, instance, run
         # By op, the personal columns that it was handed. They are still that in the frame that it returns.
         self.personal: defaultdict[str | None, set[str]] = defaultdict(set)
+        # And the others, in lower case.
+        self.impersonal: defaultdict[str | None, set[str]] = defaultdict(set)
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         raise dg.Failure("Only a contract writes to the lake. Put @contract_asset on this function.")
@@ -84,7 +86,9 @@ class _TableLoader(dg.IOManager):
                     rows.on(spark_engine(self._lake)) if is_spark else rows.lazy(), rows.labels
                 )
             load, rows = _LOADERS[self._kind(handle, context)], self._rows(handle, context)
-            self.personal[reader].update(name for name, labels in rows.labels.items() if "pii" in labels)
+            personal = {name for name, labels in rows.labels.items() if "pii" in labels}
+            self.personal[reader] |= personal
+            self.impersonal[reader] |= {name.lower() for name in rows.columns if name not in personal}
             return load(rows, self._lake)
 
     def _engine(self, handle: TableHandle) -> str:

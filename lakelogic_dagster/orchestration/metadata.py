@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import dagster as dg
@@ -42,7 +42,12 @@ def good_metadata(
 
 
 def quarantine_metadata(
-    contract: Contract, layout: Layout, report: Report, plan: Plan, table: Table
+    contract: Contract,
+    layout: Layout,
+    report: Report,
+    plan: Plan,
+    table: Table,
+    harmless: Collection[str] | None,
 ) -> dict[str, Any]:
     held = held_in(table, remember=True)
     rules, most = layout.rules(contract), layout.options_of(contract).sample_rows
@@ -52,7 +57,7 @@ def quarantine_metadata(
         metadata["active_since"] = dg.MetadataValue.timestamp(held.since)
         metadata["active_reasons"] = _reason_table(reasons_held(held, rules))
     if report.counts.quarantined and most:
-        metadata["sample"] = _sample(table, report, plan, rules, most)
+        metadata["sample"] = _sample(table, report, plan, rules, most, harmless)
     return {
         **metadata,
         **_batch(report),
@@ -104,15 +109,22 @@ def _heading(reason: str, rules: Rulebook) -> str:
     return (found[1] or found[0]) if found else reason
 
 
-def _sample(table: Table, report: Report, plan: Plan, rules: Rulebook, most: int) -> dg.MarkdownMetadataValue:
+def _sample(
+    table: Table, report: Report, plan: Plan, rules: Rulebook, most: int, harmless: Collection[str] | None
+) -> dg.MarkdownMetadataValue:
     own = [
         name
         for name in plan.quarantine_schema
         if not name.startswith(("_lakelogic_", "_upstream_", "quarantine_"))
     ]
-    shown = [name for name in own if name.lower() not in plan.personal_columns][:_SAMPLE_COLUMNS]
+    hidden = [
+        name
+        for name in own
+        if name.lower() in plan.personal_columns or (harmless is not None and name.lower() not in harmless)
+    ]
+    shown = [name for name in own if name not in hidden][:_SAMPLE_COLUMNS]
     # The record as it was read has the text that failed a cast, and everything else too.
-    raw = [] if plan.has_personal_data else [_RAW]
+    raw = [] if plan.has_personal_data or harmless is not None else [_RAW]
     rows = sample_of(
         table, report.run_id, [SOURCE_COLUMN, ROW_COLUMN, *shown, *raw], min(most, report.counts.quarantined)
     )
@@ -130,7 +142,7 @@ def _sample(table: Table, report: Report, plan: Plan, rules: Rulebook, most: int
         ]
 
     note = f"{len(rows):,} of {report.counts.quarantined:,} from this run."
-    if hidden := [name for name in own if name.lower() in plan.personal_columns]:
+    if hidden:
         note += f" Hidden, as they may be personal: {', '.join(hidden[:_SAMPLE_COLUMNS])}."
     return markdown.table(["Reasons", *shown, "Record", *("As read" for _ in raw)], map(cells, rows), note)
 

@@ -30,6 +30,7 @@ class TableFrames:
         if table.schema is None:
             raise SourceError(f"there is no table at {target}. Run the contract that makes it first.")
         self.labels, self._schema = table.labels, table.schema
+        self.columns = list(table.schema)
         self._wanted = {name: list(values) for name, values in wanted.items() if name in table.schema}
         self._files = [
             FileRows(table.file(file.name), file.size, file.count_rows(table.path), constants=file.partition)

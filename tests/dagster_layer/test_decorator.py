@@ -201,6 +201,20 @@ def test_a_personal_column_of_an_upstream_contract_stays_out_of_the_sample():
     assert "kim" not in sample
 
 
+def test_a_personal_column_that_the_function_renames_stays_out_of_the_sample():
+    people = contract_of({"id": "integer", "email": {"type": "string", "pii": True}}, dataset="people")
+    upstream = contract_asset(people)(lambda: [{"id": -7, "email": "kim@example.com"}])
+
+    @contract_asset(contract_of({"id": "integer", "contact": "string", "age": "integer"}, dataset="orders"))
+    def orders(people):
+        return people.select("id", contact="email", age="email", loud=pl.col("email") + "!")
+
+    sample = launch(alone(upstream, orders)).assets["orders_quarantine"]["sample"]
+    assert "-7" in sample
+    assert "kim" not in sample
+    assert "personal: contact, age, loud." in sample
+
+
 def test_a_change_that_the_contract_cannot_follow_is_refused_before_a_write():
     orders = contract_asset(ORDERS)(lambda: [{"id": 1}])
     grouped = orders.map_asset_specs(lambda spec: spec.replace_attributes(group_name="mine"))
