@@ -1,5 +1,6 @@
 """`@contract_asset`: a contract on a function that returns a frame."""
 
+import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Unpack
@@ -40,6 +41,11 @@ def contract_asset(
     chosen, after = Options.of(options), list(dg.AssetSpec("function", deps=deps).deps)
 
     def decorate(compute: Callable[..., Any]) -> dg.AssetsDefinition:
+        if not hasattr(inspect.unwrap(compute), "__code__"):
+            raise LakeLogicError(
+                f"@contract_asset takes a function, not a '{type(compute).__name__}' object. "
+                "Write a function that calls it, and decorate that."
+            )
         function = FrameFunction(
             compute, ins or {}, after, config_schema or {}, required_resource_keys, partitions_def, options
         )

@@ -42,11 +42,13 @@ class Options:
     lake_key: str = "lake"
 
     def __post_init__(self) -> None:
-        if not 0 <= self.sample_rows <= _MOST_SAMPLE_ROWS:
-            raise LakeLogicError(f"sample_rows is {self.sample_rows}. Give 0 to {_MOST_SAMPLE_ROWS}.")
-        if not self.lake_key.isidentifier():
+        if not (isinstance(self.sample_rows, int) and 0 <= self.sample_rows <= _MOST_SAMPLE_ROWS):
             raise LakeLogicError(
-                f"lake_key is '{self.lake_key}'. Give a name that a Python argument can have."
+                f"sample_rows is {self.sample_rows!r}. Give a whole number, 0 to {_MOST_SAMPLE_ROWS}."
+            )
+        if not (isinstance(self.lake_key, str) and self.lake_key.isidentifier()):
+            raise LakeLogicError(
+                f"lake_key is {self.lake_key!r}. Give a name that a Python argument can have."
             )
         if not isinstance(self.translator, ContractTranslator):
             raise LakeLogicError(

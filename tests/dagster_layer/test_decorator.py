@@ -1,7 +1,9 @@
+import functools
 import importlib.util
 import sys
 import types
 from pathlib import Path
+from unittest import mock
 
 import dagster as dg
 import duckdb
@@ -245,6 +247,20 @@ def test_a_contract_that_is_decorated_elsewhere_cannot_take_a_projects_name():
         definitions(
             {**ORDERS, "source": {"path": "in"}}, options={"assets": [contract_asset(ORDERS)(lambda: [])]}
         )
+
+
+@pytest.mark.parametrize("given", [functools.partial(list, []), list, mock.Mock(spec=[])])
+def test_only_a_function_can_be_decorated(given):
+    with pytest.raises(LakeLogicError, match="takes a function"):
+        contract_asset(ORDERS)(given)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"), [("sample_rows", "3"), ("sample_rows", 2.5), ("sample_rows", None), ("lake_key", 3)]
+)
+def test_an_option_of_the_wrong_type_is_refused_by_name(option, value):
+    with pytest.raises(LakeLogicError, match=f"{option} is {value!r}. Give"):
+        contract_asset(ORDERS, **{option: value})
 
 
 def test_what_cannot_work_is_refused():
