@@ -104,6 +104,11 @@ def repeats(rows: pa.Table, discarded: pa.Table) -> pa.Array:
     return pc.or_(_is_among(rows[ID_COLUMN], discarded[ID_COLUMN]), pc.and_(is_made(rows), is_alike))
 
 
+def has_equal(rows: pa.Table, others: pa.Table) -> pa.Array:
+    """Which rows are among the others, by their id or by their record."""
+    return pc.or_(_is_among(rows[ID_COLUMN], others[ID_COLUMN]), _is_among(_record(rows), _record(others)))
+
+
 def _record(rows: pa.Table, *more: str) -> pa.ChunkedArray:
     texts = (rows[name].fill_null("") for name in (SOURCE_COLUMN, RAW_COLUMN, *more))
     return pc.binary_join_element_wise(*texts, pa.scalar("\0", pa.large_string()))

@@ -22,7 +22,7 @@ from lakelogic_dagster.storage.quarantine import QuarantineTable
 from lakelogic_dagster.storage.recall import recalled
 from lakelogic_dagster.storage.scope import Scope
 from lakelogic_dagster.storage.staging import Staging
-from lakelogic_dagster.storage.superseded import Superseded
+from lakelogic_dagster.storage.superseded import LeftByGates, Superseded
 from lakelogic_dagster.storage.table import Partition, Table, Target
 from lakelogic_dagster.storage.written import OnDisk, SetAside, Written
 
@@ -159,7 +159,7 @@ class Publisher:
         """With `good` None a gate has closed: only the quarantine is written, and nothing is consumed."""
         scope, bad = self.scope, parquet.files_in(staging.quarantine)
         if scope.is_refresh and not good:
-            # The table keeps its rows, and no later run would read their inputs again.
+            self._quarantine_refresh(batch, bad, quarantine, run_id, staging.scratch)
             return Written(quarantine=SetAside(bad))
         everything = self.intake.replaces_quarantined and bool(batch.rows or (scope.partition and good))
         superseded = Superseded(batch.deliveries, self.log, everything=everything)
@@ -193,6 +193,25 @@ class Publisher:
             written = self._commit(turn, staged, staging, good, labels, rewrite, run_id, removed)
             return Written(written, OnDisk(quarantined))
 
+    def _quarantine_refresh(
+        self, batch: Batch, bad: Sequence[Path], schema: Schema, run_id: str, scratch: Path
+    ) -> None:
+        """One that a gate has stopped. A replay leaves its rows alone, as the table may have them."""
+        if not (self.held and batch.rows):
+            return
+        superseded = LeftByGates(batch.deliveries, self.log)
+        with self.turn(schema, run_id, scratch, is_gated=True) as turn:
+            assert turn.held is not None
+            turn.held.replace(
+                superseded,
+                turn.held.not_yet_active(superseded, bad, schema, scratch),
+                schema,
+                publishes=False,
+                awaits=None if turn.is_locked else turn.held.awaited_marker,
+                run_id=run_id,
+                scratch=scratch,
+            )
+
     def add(
         self,
         turn: Turn,
@@ -210,7 +229,15 @@ class Publisher:
         return self._commit(turn, staged, staging, schema, labels, rewrite, run_id, removed, transactions)
 
     @contextlib.contextmanager
-    def turn(self, schema: Schema, run_id: str, scratch: Path, removed: Sequence[str] = ()) -> Iterator[Turn]:
+    def turn(
+        self,
+        schema: Schema,
+        run_id: str,
+        scratch: Path,
+        removed: Sequence[str] = (),
+        *,
+        is_gated: bool = False,
+    ) -> Iterator[Turn]:
         """Fails unless the good table is as it was found, and still has the files that are to go."""
         with self._targets.good.lock() as is_locked:
             # In this order: a run that reaches the quarantine after it was read here fails our commit to it.
@@ -222,7 +249,7 @@ class Publisher:
                 self.log.refuse_if_refreshing()
             if held and not is_locked and held.awaited_marker > (self._good.marker or 0):
                 self._fence(held.awaited_marker, schema, run_id, scratch)
-            if self.scope.rebuilds:
+            if self.scope.rebuilds and not is_gated:
                 self.log.note_refreshing()
             yield Turn(held, self._good.next_marker(), is_locked)
 

@@ -46,13 +46,31 @@ class QuarantineTable(QuarantineView):
             keys = [*KEYS, PARTITION_COLUMN, *superseded.more_columns]
             edit: Edit = lambda rows: rows.filter(pc.invert(superseded(rows)))  # noqa: E731
         else:
-            keys = [*KEYS, PARTITION_COLUMN, *edits.REREADING]
+            keys = [*KEYS, PARTITION_COLUMN, *edits.REREADING, *superseded.more_columns]
             with writing(self.table.path):
                 staged, new = self._without_discarded(staged, schema, scratch)
             # A released row that fails again makes way.
             spared.difference_update(self._files_of_inputs(new))
             edit = edits.Rereading(superseded, new, run_id if publishes else None)
         return self._commit(edit, keys, staged, schema, {}, awaits, run_id, scratch, spared)
+
+    def not_yet_active(
+        self, superseded: Superseded, staged: Sequence[Path], schema: Schema, scratch: Path
+    ) -> list[Path]:
+        """Copies of the staged files, without the records whose active rows stay."""
+        own = {name: OWN[name] for name in (*KEYS, columns.ID_COLUMN, columns.RAW_COLUMN)}
+        found = [stored_schema(own).empty_table()]
+        for rows in self.read([*own, PARTITION_COLUMN, *superseded.more_columns]) if staged else ():
+            stays = pc.and_not(pc.equal(rows[STATE_COLUMN], columns.ACTIVE), superseded(rows))
+            found.append(rows.filter(stays).select(list(own)))
+        staying = pa.concat_tables(found)
+
+        def is_new(rows: pa.RecordBatch) -> pa.Array:
+            return pc.invert(edits.has_equal(parquet.with_schema(rows, own), staying))
+
+        with writing(scratch):
+            copies = [parquet.rewritten(file, accommodate(None, schema), scratch, is_new) for file in staged]
+            return [file for file in copies if parquet.count_rows([file])]
 
     def _files_of_inputs(self, rows: pa.Table) -> list[str]:
         """Only these can have the rows' ids, which start with their input's."""

@@ -15,6 +15,7 @@ from lakelogic_dagster.plan.quarantine import (
     INPUT_COLUMN,
     RAW_COLUMN,
     ROW_COLUMN,
+    RUN_COLUMN,
     SOURCE_COLUMN,
     STATE_COLUMN,
 )
@@ -93,6 +94,24 @@ class Superseded:
             short_digest(name, digest) for name in names for digest in self._digests.get(Path(name).name, ())
         ]
         return texts(ids)
+
+
+class LeftByGates(Superseded):
+    """For a full refresh that a gate has stopped. No later run reads again what the table has consumed, so
+    only rows of runs that did not publish make way."""
+
+    def __init__(self, deliveries: Sequence[Delivery], log: LoadLog) -> None:
+        super().__init__(deliveries, log, everything=True)
+        self._published = texts(log.published_runs)
+
+    @property
+    def more_columns(self) -> list[str]:
+        return [RUN_COLUMN]
+
+    def __call__(self, rows: pa.RecordBatch | pa.Table) -> pa.Array:
+        source, run = (rows[name].cast(pa.large_string()) for name in (SOURCE_COLUMN, RUN_COLUMN))
+        of_these = pc.or_(pc.is_in(source, self._names), pc.is_null(source))
+        return pc.and_(super().__call__(rows), pc.and_not(of_these, pc.is_in(run, self._published)))
 
 
 def _records(rows: pa.RecordBatch | pa.Table) -> pa.ChunkedArray:

@@ -57,19 +57,39 @@ def test_a_rebuild_is_free_to_change_types_strategy_and_partitions():
     assert (metadata.partition_columns, metadata.configuration) == (["id"], {"delta.checkpointInterval": "7"})
 
 
-def test_a_gated_refresh_leaves_both_tables_as_they_were():
+def test_a_gated_refresh_loses_no_row_of_either_table():
     load()
     before = table(), table("sample_quarantine")
     with pytest.raises(GateError, match="fail_on_quarantine"):
         load(LOOSE, True, quarantine={"fail_on_quarantine": True})
-    with pytest.raises(GateError, match="Every row was quarantined"):
-        load({"id": {"type": "integer", "min": 9}}, True)
     for file in Path("in").iterdir():
         file.unlink()
     with pytest.raises(GateError, match="would empty the table"):
         load(LOOSE, True)
     assert "0 source" in load().summary()
     assert (table(), table("sample_quarantine")) == before
+
+
+@pytest.mark.parametrize("is_grown", [False, True])
+@pytest.mark.parametrize("is_decided", [False, True])
+def test_a_gated_refresh_quarantines_each_row_once_and_a_replay_doubles_none(is_grown, is_decided):
+    def held(least):
+        return DataProcessor(contract_of({"id": {"type": "integer", "min": least}}, source={"path": "in"}))
+
+    load()
+    if is_decided:
+        held(1).quarantine.replay()
+    before, failed = table(), [0, 1, 2, *[-1] * is_grown]
+    write("in/a.csv", "id\n" + "".join(f"{one}\n" for one in failed))
+    for least, active in ((9, [*failed, 3]), (9, [*failed, 3]), (3, failed)):
+        with pytest.raises(GateError):
+            load({"id": {"type": "integer", "min": least}}, True, quarantine={"max_ratio": 0.1})
+        assert (table(), quarantined("id")) == (before, sorted(active))
+    held(0).quarantine.replay()
+    load()
+    assert published("id") == [0, 1, 2, 3]
+    load(LOOSE, True)
+    assert (published("id"), quarantined("id")) == ([1, 2, 3], [*[-1] * is_grown, 0])
 
 
 def test_a_refresh_that_stops_between_its_commits_must_be_run_again(monkeypatch):

@@ -1,6 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support import contract_of
+
+from lakelogic_dagster import GateError
 
 FIELDS = {"id": {"type": "integer", "min": 1}}
 
@@ -27,3 +30,17 @@ def test_a_table_in_a_store_is_followed_by_version_and_through_a_refresh(s3):
         down.run_source(materialize=True)
         assert down.last_report["counts"]["source"] == len(ids)
     assert s3.ids() == ([3], [-3])
+
+
+def test_a_gated_refresh_in_a_store_writes_the_quarantine_and_holds_up_no_later_run(s3):
+    def run(least, ids, **options):
+        contract = contract_of({"id": {"type": "integer", "min": least}})
+        s3.processor(contract).run([{"id": number} for number in ids], materialize=True, **options)
+
+    run(1, [0, 1])
+    for _ in range(2):
+        with pytest.raises(GateError):
+            run(9, [0, 1], full_refresh=True)
+        assert s3.ids() == ([1], [0, 1])
+    run(1, [2])
+    assert s3.ids()[0] == [1, 2]
