@@ -3,11 +3,11 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from lakelogic_dagster.engines.overlap import one_behind
 from lakelogic_dagster.engines.protocol import Engine, Piece, Store
@@ -19,6 +19,8 @@ from lakelogic_dagster.runtime.outcomes import ConsumerOutcome, DatasetOutcome
 from lakelogic_dagster.runtime.sifting import Sift, Sifting
 from lakelogic_dagster.sql.relations import Relation, Scan
 
+_Sink: TypeAlias = Callable[[Piece], None]
+
 
 def _discard(piece: Piece) -> None:
     pass
@@ -28,10 +30,10 @@ def _discard(piece: Piece) -> None:
 class Sinks:
     """Where each kind of piece goes."""
 
-    good: Callable[[Piece], None] = _discard
-    bad: Callable[[Piece], None] = _discard
-    raw: Callable[[Piece], None] = _discard
-    removed: Callable[[Piece], None] = _discard
+    good: _Sink = _discard
+    bad: _Sink = _discard
+    raw: _Sink = _discard
+    removed: _Sink = _discard
     # The result of each stage's query, with its verdicts on every row.
     judged: Callable[[Stage, Piece], None] | None = None
     # Takes the good rows in place of `good`, where nothing else needs them. See `Sifter`.
@@ -93,9 +95,8 @@ class Evaluation:
 
     def run(self, pieces: Iterator[Piece]) -> None:
         audits = [ConsumerAudit(check, self._engine, self._scratch) for check in self._plan.consumer_checks]
-        good = self._sinks.good
-        with nullcontext(good) if self._engine.is_distributed else one_behind(good) as good:
-            for piece in self.through(pieces, len(self.stages)):
+        with self._behind(self._sinks.good) as good, self._behind(self._sinks.bad) as bad:
+            for piece in self.through(pieces, len(self.stages), bad):
                 with self._timing("consumers"):
                     for audit in audits:
                         audit.add(piece)
@@ -105,7 +106,10 @@ class Evaluation:
         with self._timing("consumers"):
             self.consumer_outcomes = [audit.outcome(self._check) for audit in audits]
 
-    def through(self, source: Iterator[Piece], stages: int) -> Iterator[Piece]:
+    def _behind(self, sink: _Sink) -> AbstractContextManager[_Sink]:
+        return nullcontext(sink) if self._engine.is_distributed or sink is _discard else one_behind(sink)
+
+    def through(self, source: Iterator[Piece], stages: int, bad: _Sink = _discard) -> Iterator[Piece]:
         """The rows that pass the first stages."""
         for precondition in self._plan.preconditions:
             if count := sum(
@@ -114,7 +118,7 @@ class Evaluation:
                 raise SourceError(precondition.message.replace("{count}", f"{count:,}", 1))
         pieces = self._read(source)
         for totals in self.stages[:stages]:
-            pieces = self._through(totals, pieces)
+            pieces = self._through(totals, pieces, bad)
         return pieces
 
     def across(self, relation: Relation, rows: Store | None = None) -> Iterator[Piece]:
@@ -126,11 +130,11 @@ class Evaluation:
             self._sinks.raw(piece)
             yield piece
 
-    def _through(self, totals: StageTotals, pieces: Iterable[Piece]) -> Iterator[Piece]:
+    def _through(self, totals: StageTotals, pieces: Iterable[Piece], take_bad: _Sink) -> Iterator[Piece]:
         engine, stage, sinks = self._engine, totals.stage, self._sinks
         removed, bad = (
             Gathering(engine, rows, sink) if rows and sink is not _discard else None
-            for rows, sink in ((stage.removed, sinks.removed), (stage.quarantine, sinks.bad))
+            for rows, sink in ((stage.removed, sinks.removed), (stage.quarantine, take_bad))
         )
         sifting = self._sifting(totals)
         for result in self._results(totals, sifting.query if sifting else stage.query, pieces):
