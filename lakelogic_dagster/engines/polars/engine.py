@@ -47,7 +47,7 @@ class PolarsEngine:
             OSError,
         )
         self._prepared: dict[Relation, Relation | None] = {}
-        self._lower = functools.cache(lower)
+        self._lowered: dict[Expr, pl.Expr] = {}
 
     @functools.cached_property
     def _duckdb(self) -> Engine:
@@ -61,6 +61,11 @@ class PolarsEngine:
             flat = prepared(relation, LOWERINGS, _is_apart)
             self._prepared[relation] = flat if all(map(_is_native, flat.walk())) else None
         return self._prepared[relation]
+
+    def lower(self, value: Expr) -> pl.Expr:
+        if value not in self._lowered:
+            self._lowered[value] = lower(value)
+        return self._lowered[value]
 
     def read(self, feed: Feed) -> Iterator[pl.DataFrame]:
         return map(_from_arrow, feed.tables(_decoded))
@@ -117,14 +122,14 @@ class PolarsEngine:
             return rows
         below = self._lazy(step.inputs[0], rows)
         if isinstance(step, Filter):
-            return below.filter(self._lower(step.condition))
+            return below.filter(self.lower(step.condition))
         if isinstance(step, Unnest):
             values = pl.col(step.values.name)
             made = {step.item.name: values, step.position.name: pl.int_ranges(1, values.list.len() + 1)}
             return below.filter(values.list.len() > 0).with_columns(**made).explode(*made)
         if isinstance(step, Group):
             # A constant would be counted once, not once a row.
-            flags = {column.name: self._lower(call.args[0]) for column, call in step.aggregates if call.args}
+            flags = {column.name: self.lower(call.args[0]) for column, call in step.aggregates if call.args}
             counts = {
                 column.name: pl.col(column.name).sum() if call.args else pl.len()
                 for column, call in step.aggregates
@@ -132,14 +137,12 @@ class PolarsEngine:
             return below.with_columns(**flags).select(**counts).cast(pl.Int64)
         made_here = [(column, value) for column, value in step.assignments if value != column]
         for shortcut in dict.fromkeys(filter(None, (shortcut_for(value) for _, value in made_here))):
-            below = shortcut(
-                below, [pair for pair in made_here if shortcut_for(pair[1]) is shortcut], self.run
-            )
+            below = shortcut(below, [pair for pair in made_here if shortcut_for(pair[1]) is shortcut], self)
         if borrowed := [pair for pair in made_here if _is_borrowed(pair[1])]:
             below = self._with_borrowed(below.collect(engine="in-memory"), step.inputs[0], borrowed).lazy()
         # `select` alone would shrink a result of constants to one row.
         extended = below.with_columns(
-            **{column.name: self._lower(value) for column, value in made_here if not _is_apart(value)}
+            **{column.name: self.lower(value) for column, value in made_here if not _is_apart(value)}
         )
         return (
             extended.select(column.name for column in step.columns) if isinstance(step, Project) else extended

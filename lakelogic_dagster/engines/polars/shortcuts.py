@@ -1,22 +1,28 @@
 """Values that are quicker to compute on only some of a piece's rows, and then to put in their places."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import polars as pl
 
 from lakelogic_dagster.datatypes import Kind
 from lakelogic_dagster.engines.polars import timestamps
-from lakelogic_dagster.engines.polars.lowerings import lower, polars_type
+from lakelogic_dagster.engines.polars.lowerings import polars_type
 from lakelogic_dagster.sql.expressions import Call, Column, Expr
 from lakelogic_dagster.sql.relations import Assignment, Project, Relation, Scan
 from lakelogic_dagster.sql.rewrites import RARE_ARGUMENT, REWRITES, is_rare, on_its_own
 
-Run: TypeAlias = Callable[[Relation, pl.DataFrame], pl.DataFrame]
-Shortcut: TypeAlias = Callable[[pl.LazyFrame, Sequence[Assignment], Run], pl.LazyFrame]
-
 _MANY_FLAGS = 6
 _PLACE = "place"
+
+
+class Runner(Protocol):
+    def lower(self, value: Expr) -> pl.Expr: ...
+
+    def run(self, relation: Relation, piece: pl.DataFrame) -> pl.DataFrame: ...
+
+
+Shortcut: TypeAlias = Callable[[pl.LazyFrame, Sequence[Assignment], Runner], pl.LazyFrame]
 
 
 def shortcut_for(value: Expr) -> Shortcut | None:
@@ -31,35 +37,35 @@ def shortcut_for(value: Expr) -> Shortcut | None:
     return _once_per_pattern if value.op == "list_present" and _goes_by_flags(value) else None
 
 
-def _where_given(below: pl.LazyFrame, made: Sequence[Assignment], run: Run) -> pl.LazyFrame:
-    rows = _with(below, {column.name: lower(value.children[0]) for column, value in made})
+def _where_given(below: pl.LazyFrame, made: Sequence[Assignment], engine: Runner) -> pl.LazyFrame:
+    rows = _with(below, {column.name: engine.lower(value.children[0]) for column, value in made})
     results = {}
     for column, value in made:
         given, result = rows[column.name], pl.lit(None, polars_type(column.type))
         if given.null_count() < len(given):
-            found = run(on_its_own(value), given.drop_nulls().to_frame(RARE_ARGUMENT))
+            found = engine.run(on_its_own(value), given.drop_nulls().to_frame(RARE_ARGUMENT))
             result = _in_place(found, pl.col(column.name).is_not_null())
         results[column.name] = result
     return rows.lazy().with_columns(**results)
 
 
-def _where_declined(below: pl.LazyFrame, made: Sequence[Assignment], run: Run) -> pl.LazyFrame:
+def _where_declined(below: pl.LazyFrame, made: Sequence[Assignment], engine: Runner) -> pl.LazyFrame:
     """The lowering gives NULL for what it declines, and those rows get the operation's definition."""
-    rows = _with(below, {column.name: lower(value) for column, value in made})
+    rows = _with(below, {column.name: engine.lower(value) for column, value in made})
     results = {}
     for column, value in made:
         if rows[column.name].has_nulls():
             assert isinstance(value, Call)
             query = Project(Scan("given", _read_by(value)), ((column, REWRITES[value.op](value)),))
             is_declined = pl.col(column.name).is_null()
-            found = run(query, rows.filter(is_declined))
+            found = engine.run(query, rows.filter(is_declined))
             results[column.name] = pl.coalesce(column.name, _in_place(found, is_declined))
     return rows.lazy().with_columns(**results)
 
 
-def _laid_out_as_the_first(below: pl.LazyFrame, made: Sequence[Assignment], run: Run) -> pl.LazyFrame:
+def _laid_out_as_the_first(below: pl.LazyFrame, made: Sequence[Assignment], engine: Runner) -> pl.LazyFrame:
     """Timestamps mostly have one layout, which is quick to parse. The lowering gets those that are left."""
-    rows = _with(below, {column.name: lower(value.children[0]) for column, value in made})
+    rows = _with(below, {column.name: engine.lower(value.children[0]) for column, value in made})
     results = []
     for column, _ in made:
         text = rows[column.name]
@@ -73,13 +79,13 @@ def _laid_out_as_the_first(below: pl.LazyFrame, made: Sequence[Assignment], run:
     return rows.with_columns(parsed).lazy()
 
 
-def _once_per_pattern(below: pl.LazyFrame, made: Sequence[Assignment], run: Run) -> pl.LazyFrame:
+def _once_per_pattern(below: pl.LazyFrame, made: Sequence[Assignment], engine: Runner) -> pl.LazyFrame:
     """Rows fail in few different ways, so each list of reasons is made for the first row that has it."""
     rows = below.collect(engine="in-memory")
     given = rows.select(column.name for column in _read_by(*(value for _, value in made)))
     firsts = given.with_row_index(_PLACE).select(_PLACE, first=pl.col(_PLACE).first().over(given.columns))
     first, is_first = firsts["first"], firsts["first"] == firsts[_PLACE]
-    found = given.filter(is_first).select(**{column.name: lower(value) for column, value in made})
+    found = given.filter(is_first).select(**{column.name: engine.lower(value) for column, value in made})
     return rows.hstack(found[(is_first.cum_sum() - 1).gather(first)]).lazy()
 
 
