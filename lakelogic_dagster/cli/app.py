@@ -1,11 +1,8 @@
 """The command line, put together from its groups of commands."""
 
-import sys
-
 import typer
 
 from lakelogic_dagster.cli import authoring, drafts, governance, quarantine, running, starter, tables
-from lakelogic_dagster.cli.process import OwnProcess
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -22,9 +19,3 @@ def _lakelogic() -> None:
 for group in (starter, running, tables, drafts, authoring, governance):
     app.add_typer(group.commands)
 app.add_typer(quarantine.commands, name="quarantine")
-
-
-def main() -> None:
-    with OwnProcess() as process:
-        # Typer builds every command that it is given before it runs one.
-        (running.commands if sys.argv[1:2] == ["run"] else app)(obj=process)

@@ -15,7 +15,6 @@ from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.sources import web
 from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.dated_folders import DatedFolders
-from lakelogic_dagster.sources.delta import TableInput, open_snapshot
 from lakelogic_dagster.sources.files import FileInput
 from lakelogic_dagster.sources.finding import find_files, web_file
 from lakelogic_dagster.sources.guide import Guide
@@ -138,6 +137,8 @@ def _found(
         return [web_file(url, file_format)]
     place = locate(written, folder, lake.storage_options, SourceError)
     if file_format == "delta" or (detects and _has_delta_log(place)):
+        from lakelogic_dagster.sources.delta import TableInput, open_snapshot
+
         place = place.resolved()
         if snapshot := open_snapshot(place, SourceError):
             return [TableInput(str(place), place, snapshot)]

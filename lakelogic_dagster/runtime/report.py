@@ -4,10 +4,12 @@ import datetime
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lakelogic_dagster.runtime.outcomes import ConsumerOutcome, DatasetOutcome, RuleOutcome
-from lakelogic_dagster.storage.history import RunRecord
+
+if TYPE_CHECKING:
+    from lakelogic_dagster.storage.history import RunRecord
 
 __all__ = [
     "ConsumerOutcome",
@@ -130,7 +132,9 @@ class Report:
             )
         return sorted((pair for pair in counted if pair[1]), key=lambda pair: -pair[1])
 
-    def as_record(self) -> RunRecord:
+    def as_record(self) -> "RunRecord":
+        from lakelogic_dagster.storage.history import RunRecord
+
         return RunRecord(
             run_id=self.run_id,
             started_at=self.started_at.replace(tzinfo=datetime.UTC),

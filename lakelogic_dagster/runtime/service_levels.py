@@ -1,9 +1,12 @@
 """Judging service levels: row counts and availability on the batch, freshness on the table."""
 
+from __future__ import annotations
+
 import datetime
 import time
 from dataclasses import replace
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from lakelogic_dagster.contract.durations import spelled
 from lakelogic_dagster.contract.fields import FieldDefinition, Model
@@ -22,7 +25,9 @@ from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery
 from lakelogic_dagster.storage.guard import writing
-from lakelogic_dagster.storage.table import Table, Target
+
+if TYPE_CHECKING:
+    from lakelogic_dagster.storage.table import Table, Target
 
 # These nearly always show that a table is fresh, and spare reading the rest.
 _LATEST_FILES = 16

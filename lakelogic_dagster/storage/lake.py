@@ -1,5 +1,7 @@
 """Where a contract's tables are."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
@@ -20,10 +22,11 @@ from lakelogic_dagster.plan.targets import destinations, format_faults, store_fa
 from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
 from lakelogic_dagster.storage.databases import Database
-from lakelogic_dagster.storage.table import Target
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+    from lakelogic_dagster.storage.table import Target
 
 _DATABASE = "lake.duckdb"
 
@@ -40,7 +43,7 @@ class SharedDatabase:
         return Path(self.path).expanduser().resolve() if is_database_file(self.path) else None
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator["DuckDBPyConnection"]:
+    def turn(self) -> Iterator[DuckDBPyConnection]:
         if self.file:
             with Database(self.file, self.connect).turn() as connection:
                 yield connection
@@ -53,7 +56,7 @@ class SharedDatabase:
 class Targets:
     good: Target
     quarantine: Target
-    lake: "Lake"
+    lake: Lake
     # The contract as it applies, if a `materialize_target` has taken the place of its own tables.
     redirected: Contract | None = None
 
@@ -78,7 +81,7 @@ class Lake:
         root: str | os.PathLike[str] | None = None,
         storage_options: Mapping[str, str] | None = None,
         duckdb: SharedDatabase | None = None,
-    ) -> "Lake":
+    ) -> Lake:
         options, written = dict(storage_options or {}), root or os.environ.get("LAKELOGIC_LAKE") or "lake"
         place = locate(os.fspath(written), Path.cwd(), options, StorageError).resolved()
         if format_by_ending(str(place)):

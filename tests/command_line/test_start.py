@@ -58,7 +58,8 @@ def test_validating_a_csv_file_imports_nothing_that_it_does_not_use():
         "pyarrow.parquet",
     }
     own = {"authoring", "governance", "runtime.quarantine", "storage.publisher", "sources.json_files"}
-    assert not modules & {*libraries, *own, "storage.manifests", "sources.databases.driver"}
+    tables = {"storage.manifests", "storage.table", "sources.delta", "sources.databases.driver"}
+    assert not modules & {*libraries, *own, *tables, "cli.app"}
 
 
 def test_validators_are_built_only_for_the_steps_that_a_contract_has():
