@@ -14,6 +14,7 @@ from lakelogic_dagster.sql.relations import (
     Join,
     Project,
     Relation,
+    Scan,
     Values,
 )
 from lakelogic_dagster.sql.rewrites import REWRITES, is_rare
@@ -29,13 +30,16 @@ def prepared(
 
     A call that `apart` picks out is a whole column of an `Extend`. If it is a rare one, it stays as it is.
     """
-    return _Preparation(native, apart).relation(relation)
+    # A part of a prepared relation can be run as a query of its own, and then comes with such names.
+    ends = (relation, *(step for step in relation.walk() if isinstance(step, Scan)))
+    taken = {column.name for step in ends for column in step.columns}
+    return _Preparation(native, apart, taken).relation(relation)
 
 
 class _Preparation:
-    def __init__(self, native: Container[str], apart: Callable[[Call], bool]) -> None:
+    def __init__(self, native: Container[str], apart: Callable[[Call], bool], taken: Container[str]) -> None:
         self._native, self._apart = native, apart
-        self._numbers = itertools.count()
+        self._names = (name for number in itertools.count() if (name := f"t{number}") not in taken)
         self._expanded: dict[Expr, Expr] = {}
         self._relations: dict[Relation, Relation] = {}
 
@@ -89,7 +93,7 @@ class _Preparation:
         def as_column(part: Expr) -> Expr:
             flat, _, level = done[part]
             if isinstance(flat, Call):
-                column = Column(part.type, f"t{next(self._numbers)}")
+                column = Column(part.type, next(self._names))
                 layers.extend([] for _ in range(level + 1 - len(layers)))
                 layers[level].append((column, flat))
                 done[part] = (column, 0, level + 1)

@@ -15,7 +15,7 @@ SPELLINGS = {
         {
             **{1.5: "1.5", 100.0: "100.0", 0.1 + 0.2: "0.30000000000000004", -0.0: "0.0", 1e-4: "0.0001"},
             **{9e-5: "9e-05", 1e15: "1000000000000000.0", 1e16: "1e+16", -1.25e300: "-1.25e+300"},
-            float("inf"): '"inf"',
+            **{float("inf"): '"inf"', float("nan"): '"nan"', -float("nan"): '"nan"'},
         },
     ),
     "timestamps": (
@@ -76,4 +76,17 @@ def test_rows_that_fail_in_many_ways_each_have_their_own_reasons(processor):
         [f"Rule failed: {name} ({name} > 0)" for name, value in zip(names, values, strict=True) if not value]
         for values in given
         if not all(values)
+    ]
+
+
+def test_a_record_with_a_rare_spelling_keeps_its_masked_values(processor, monkeypatch):
+    monkeypatch.setenv("LAKELOGIC_MASKING_SECRET", "a long random text, the same for every run")
+    masks = {"a": "hash", "b": "partial", "c": "hash"}
+    fields = {name: {"type": "string", "pii": True, "masking": mask} for name, mask in masks.items()}
+    given = {name: [f"{name}nn@example.com"] * 2 for name in masks}
+    rare = {"at": [_NOON, _NOON.replace(microsecond=500_000)], "size": [1.5, 1e300]}
+    bad = arrow(processor(fields, {"never": "false"}).run(pa.table(given | rare)).bad).to_pylist()
+    assert [json.loads(row["_lakelogic_raw"]) for row in bad] == [
+        {name: row[name] for name in masks} | {"at": f"2024-03-04 12:00:00{fraction}", "size": row["size"]}
+        for row, fraction in zip(bad, ("", ".5"), strict=True)
     ]

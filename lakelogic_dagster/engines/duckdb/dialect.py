@@ -122,7 +122,7 @@ _LOWERINGS: dict[str, Lowering] = {
     "regexp_extract_all": "regexp_extract_all({0}, {1}, CAST({2} AS INTEGER))",
     "regexp_split_to_array": "regexp_split_to_array({all})",
     **{name: f"CAST({name}({{0}}) AS BIGINT)" for name in ("unicode", "ascii")},
-    "float_text": "CAST({0} AS VARCHAR)",
+    "float_text": "CASE WHEN isnan({0}) THEN 'nan' ELSE CAST({0} AS VARCHAR) END",
     "encode_utf8": "encode({0})",
     "decode_utf8": "TRY(decode({0}))",
     "hex": "lower(hex({0}))",
