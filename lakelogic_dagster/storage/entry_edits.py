@@ -104,13 +104,40 @@ def repeats(rows: pa.Table, discarded: pa.Table) -> pa.Array:
     return pc.or_(_is_among(rows[ID_COLUMN], discarded[ID_COLUMN]), pc.and_(is_made(rows), is_alike))
 
 
-def has_equal(rows: pa.Table, others: pa.Table) -> pa.Array:
-    """Which rows are among the others, by their id or by their record."""
-    return pc.or_(_is_among(rows[ID_COLUMN], others[ID_COLUMN]), _is_among(_record(rows), _record(others)))
+def without_equals(rows: pa.Table, others: pa.Table) -> pa.Table:
+    """Each of the others takes one row away: that with its id, else its record in place, else anywhere.
+
+    Records can look alike, as they do when masked, and still be rows of their own.
+    """
+    for key in (_id, _record_in_place, lambda one: _record(one, PART_COLUMN)):
+        ours, theirs = _numbered(key(rows)), _numbered(key(others))
+        rows = rows.filter(pc.invert(_is_among(ours, theirs)))
+        others = others.filter(pc.invert(_is_among(theirs, ours)))
+    return rows
+
+
+def _id(rows: pa.Table) -> pa.ChunkedArray:
+    return rows[ID_COLUMN]
+
+
+def _record_in_place(rows: pa.Table) -> pa.ChunkedArray:
+    return _record(rows, PART_COLUMN, ROW_COLUMN)
+
+
+def _numbered(keys: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Each with the number of equal ones before it."""
+    if not len(keys):
+        return keys
+    before = pc.subtract(pc.rank(keys, tiebreaker="first"), pc.rank(keys, tiebreaker="min"))
+    return _joined(keys, before)
 
 
 def _record(rows: pa.Table, *more: str) -> pa.ChunkedArray:
-    texts = (rows[name].fill_null("") for name in (SOURCE_COLUMN, RAW_COLUMN, *more))
+    return _joined(*(rows[name] for name in (SOURCE_COLUMN, RAW_COLUMN, *more)))
+
+
+def _joined(*columns: pa.ChunkedArray) -> pa.ChunkedArray:
+    texts = (column.cast(pa.large_string()).fill_null("") for column in columns)
     return pc.binary_join_element_wise(*texts, pa.scalar("\0", pa.large_string()))
 
 

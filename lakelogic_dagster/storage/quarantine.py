@@ -12,7 +12,7 @@ from lakelogic_dagster.arrow_types import schema_of, stored_schema
 from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.quarantine import DISCARDED, INPUT_COLUMN, STATE_COLUMN
+from lakelogic_dagster.plan.quarantine import DISCARDED, ID_COLUMN, INPUT_COLUMN, STATE_COLUMN
 from lakelogic_dagster.sources.locations import Location
 from lakelogic_dagster.storage import entry_edits as edits
 from lakelogic_dagster.storage import parquet
@@ -58,15 +58,18 @@ class QuarantineTable(QuarantineView):
         self, superseded: Superseded, staged: Sequence[Path], schema: Schema, scratch: Path
     ) -> list[Path]:
         """Copies of the staged files, without the records whose active rows stay."""
-        own = {name: OWN[name] for name in (*KEYS, columns.ID_COLUMN, columns.RAW_COLUMN)}
-        found = [stored_schema(own).empty_table()]
+        own = {name: OWN[name] for name in (*KEYS, ID_COLUMN, columns.RAW_COLUMN, columns.PART_COLUMN)}
+        none = stored_schema(own).empty_table()
+        found = [none]
         for rows in self.read([*own, PARTITION_COLUMN, *superseded.more_columns]) if staged else ():
             stays = pc.and_not(pc.equal(rows[STATE_COLUMN], columns.ACTIVE), superseded(rows))
-            found.append(rows.filter(stays).select(list(own)))
-        staying = pa.concat_tables(found)
+            found.append(superseded.after_moves(rows.filter(stays).select(list(own))))
+        with writing(scratch):
+            new = pa.concat_tables([none, *(_own_columns(file, own) for file in staged)])
+        ids = edits.without_equals(new, pa.concat_tables(found))[ID_COLUMN].combine_chunks()
 
         def is_new(rows: pa.RecordBatch) -> pa.Array:
-            return pc.invert(edits.has_equal(parquet.with_schema(rows, own), staying))
+            return pc.is_in(rows[ID_COLUMN].cast(ids.type), ids)
 
         with writing(scratch):
             copies = [parquet.rewritten(file, accommodate(None, schema), scratch, is_new) for file in staged]
@@ -83,12 +86,7 @@ class QuarantineTable(QuarantineView):
         """Discarded records never reach a plan, but the rows that a query made of others do."""
         own = {name: OWN[name] for name in (*edits.REREADING, INPUT_COLUMN)}
         none = stored_schema(own).empty_table()
-
-        def read(file: Path) -> pa.Table:
-            present = [name for name in pq.read_schema(str(file)).names if name in own]
-            return parquet.with_schema(pq.read_table(str(file), columns=present), own)
-
-        tables = list(map(read, staged))
+        tables = [_own_columns(file, own) for file in staged]
         new = pa.concat_tables([none, *tables])
         # A row that a query made is known by its content, whatever its input.
         names = self.table.files if pc.any(edits.is_made(new)).as_py() else self._files_of_inputs(new)
@@ -131,7 +129,7 @@ class QuarantineTable(QuarantineView):
                 _written([edits.settled(rows, has_landed=True) if is_final else rows], schema, scratch)
             )
         transactions = {DECIDED: marker, **({SETTLED: marker} if is_final else {})}
-        keys = [columns.ID_COLUMN, columns.CORRECTION_COLUMN, *edits.SETTLING]
+        keys = [ID_COLUMN, columns.CORRECTION_COLUMN, *edits.SETTLING]
         schema = {**(self.table.schema or {}), **schema}
         self._commit(edit, keys, staged, schema, transactions, awaits, run_id, scratch)
 
@@ -187,6 +185,11 @@ class QuarantineTable(QuarantineView):
             transactions=transactions or None,
         )
         return added[len(remainders) :]
+
+
+def _own_columns(file: Path, own: Schema) -> pa.Table:
+    present = [name for name in pq.read_schema(str(file)).names if name in own]
+    return parquet.with_schema(pq.read_table(str(file), columns=present), own)
 
 
 def _edited(file: Path, schema: Schema, edit: Edit, folder: Path) -> Path:

@@ -19,7 +19,8 @@ from lakelogic_dagster.plan.quarantine import (
     SOURCE_COLUMN,
     STATE_COLUMN,
 )
-from lakelogic_dagster.sources.inputs import Delivery, short_digest
+from lakelogic_dagster.sources.inputs import Delivery, Input, short_digest
+from lakelogic_dagster.storage.entry_edits import with_values
 from lakelogic_dagster.storage.loads import LoadLog
 
 
@@ -29,9 +30,9 @@ class Superseded:
     def __init__(self, deliveries: Sequence[Delivery], log: LoadLog, *, everything: bool) -> None:
         self._everything, self._partition = everything, log.partition
         self._names = texts(delivery.input.name for delivery in deliveries)
-        self._digests: defaultdict[str, list[str]] = defaultdict(list)
+        self._by_file_name: defaultdict[str, list[Input]] = defaultdict(list)
         for delivery in deliveries:
-            self._digests[Path(delivery.input.name).name].append(delivery.input.content.digest)
+            self._by_file_name[Path(delivery.input.name).name].append(delivery.input)
         self._consumed = texts(log.consumed_ids)
         # With the rows that an aggregate made of the very same inputs.
         again = log.read_again and {*log.read_again, short_digest(*(one.id for one in deliveries))}
@@ -70,14 +71,8 @@ class Superseded:
             active = pc.and_(active, pc.equal(rows[PARTITION_COLUMN], self._partition).fill_null(True))
         if self._everything:
             return active.fill_null(False)
-        source, input_id = (
-            rows[SOURCE_COLUMN].cast(pa.large_string()),
-            rows[INPUT_COLUMN].cast(pa.large_string()),
-        )
-        # Rows that an aggregate made have no source, and their batch as their input.
-        of_these = pc.or_(pc.is_in(source, self._names), pc.is_null(source))
-        of_these = pc.or_(of_these, pc.is_in(input_id, self._before_a_move(source)))
-        marked = pc.and_(of_these, pc.invert(pc.is_in(input_id, self._consumed)))
+        input_id = rows[INPUT_COLUMN].cast(pa.large_string())
+        marked = pc.and_(self._is_of_these(rows), pc.invert(pc.is_in(input_id, self._consumed)))
         marked = pc.or_(marked, pc.is_in(input_id, self._read_again))
         if self._repeats:
             marked = pc.or_(marked, pc.is_in(_records(rows), pa.concat_arrays(self._repeats)))
@@ -87,13 +82,26 @@ class Superseded:
             )
         return pc.and_(active, marked).fill_null(False)
 
-    def _before_a_move(self, sources: pa.Array) -> pa.Array:
-        """The ids that the batch's files would have had in the folders that these rows came from."""
-        names = pc.unique(sources).drop_null().to_pylist()
-        ids = [
-            short_digest(name, digest) for name in names for digest in self._digests.get(Path(name).name, ())
-        ]
-        return texts(ids)
+    def _is_of_these(self, rows: pa.RecordBatch | pa.Table) -> pa.Array:
+        source, input_id = (rows[name].cast(pa.large_string()) for name in (SOURCE_COLUMN, INPUT_COLUMN))
+        # Rows that an aggregate made have no source, and their batch as their input.
+        of_these = pc.or_(pc.is_in(source, self._names), pc.is_null(source))
+        return pc.or_(of_these, pc.is_in(input_id, texts(self._before_a_move(source))))
+
+    def _before_a_move(self, sources: pa.Array) -> dict[str, str]:
+        """The batch's files, by the ids that they would have had in the folders that these rows came from."""
+        return {
+            short_digest(name, one.content.digest): one.name
+            for name in pc.unique(sources).drop_null().to_pylist()
+            for one in self._by_file_name.get(Path(name).name, ())
+        }
+
+    def after_moves(self, rows: pa.Table) -> pa.Table:
+        """With the sources that the batch has under other paths renamed to those."""
+        source = rows[SOURCE_COLUMN]
+        moved = self._before_a_move(source.filter(pc.invert(pc.is_in(source, self._names))))
+        now = texts(moved.values()).take(pc.index_in(rows[INPUT_COLUMN], texts(moved)))
+        return with_values(rows, now.is_valid(), {SOURCE_COLUMN: now})
 
 
 class LeftByGates(Superseded):
@@ -109,9 +117,8 @@ class LeftByGates(Superseded):
         return [RUN_COLUMN]
 
     def __call__(self, rows: pa.RecordBatch | pa.Table) -> pa.Array:
-        source, run = (rows[name].cast(pa.large_string()) for name in (SOURCE_COLUMN, RUN_COLUMN))
-        of_these = pc.or_(pc.is_in(source, self._names), pc.is_null(source))
-        return pc.and_(super().__call__(rows), pc.and_not(of_these, pc.is_in(run, self._published)))
+        has_published = pc.is_in(rows[RUN_COLUMN].cast(pa.large_string()), self._published)
+        return pc.and_(super().__call__(rows), pc.and_not(self._is_of_these(rows), has_published))
 
 
 def _records(rows: pa.RecordBatch | pa.Table) -> pa.ChunkedArray:

@@ -126,3 +126,42 @@ def test_an_incremental_consumer_follows_a_rebuild():
 def test_a_refresh_without_publishing_is_refused():
     with pytest.raises(LakeLogicError, match="materialize too"):
         DataProcessor(contract_of()).run("in", full_refresh=True)
+
+
+_GATE = {"quarantine": {"fail_on_quarantine": True}}
+_EXPLODED = {"transformations": [{"split": {"field": "id", "delimiter": "|"}}, {"explode": {"field": "id"}}]}
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "masking", "keys", "rows"),
+    [
+        ("0\n5\n", "0\n5\n0\n0\n", {}, {}, [1, 3, 4]),
+        ("0\n5\n", "5\n0\n0\n", {}, {}, [1, 3]),
+        ("1\n0\n", "1\n0\n", {"masking": "nullify"}, {}, [1, 2]),
+        ("1\n0\n", "1\n0\n5\n", {"masking": "nullify"}, {}, [1, 2]),
+        ("1|0|5\n", "1|0|5\n", {}, _EXPLODED, [1, 1]),
+        ("1|0|5\n", "1|0|5\n7\n", {}, _EXPLODED, [1, 1]),
+    ],
+    ids=["grown", "rewritten", "masked", "masked and grown", "exploded", "exploded and grown"],
+)
+def test_a_gated_refresh_tells_apart_rows_whose_records_look_alike(first, then, masking, keys, rows):
+    strict, loose = ({"id": {**fields["id"], **masking}} for fields in (STRICT, LOOSE))
+    write("in/a.csv", f"id\n{first}")
+    load(loose, **keys)
+    write("in/a.csv", f"id\n{then}")
+    for _ in range(2):
+        with pytest.raises(GateError):
+            load(strict, True, **keys, **_GATE)
+        assert quarantined("_lakelogic_row") == rows
+
+
+def test_a_gated_refresh_doubles_no_row_of_a_project_that_has_moved(monkeypatch):
+    home = Path("first").absolute()
+    write(home / "in/a.csv", "id\n0\n1\n2\n")
+    monkeypatch.chdir(home)
+    load(LOOSE)
+    for name in ("second", "third"):
+        monkeypatch.chdir(home := home.rename(home.with_name(name)))
+        with pytest.raises(GateError):
+            load(STRICT, True, **_GATE)
+        assert quarantined("id") == [0, 1]
