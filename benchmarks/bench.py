@@ -85,7 +85,7 @@ def spark(rows: int, rounds: int) -> None:
     for kind in FORMATS:
         data = files(kind, rows)
         plain, checked = copy("spark", data), ours("ours, spark", "spark", data)
-        take_turns([plain, checked], min(rounds, SLOW_ROUNDS))
+        take_turns([plain, checked], rounds)
         (polars := ours("ours, polars", "polars", data)).run()
         agree([checked, polars])
         report(f"Spark, from {kind}", [(plain, plain), (checked, plain)])
