@@ -9,6 +9,7 @@ from lakelogic_dagster.sources.flattening import Flattening
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Survey
 from lakelogic_dagster.sources.parquet_decoding import open_parquet, source_batches
+from lakelogic_dagster.sources.parquet_statistics import decoded_sizes
 from lakelogic_dagster.sources.raw_files import RawFile
 
 
@@ -40,9 +41,10 @@ def divided(file: RawFile, survey: Survey) -> Iterator[tuple[Survey, int, int]]:
     """For each row group: a survey by which only it is read, its bytes when unpacked, and its rows."""
     assert isinstance(survey, _ParquetSurvey)
     with file.open() as stream:
-        footer = open_parquet(stream).metadata
-    for number, group in enumerate(map(footer.row_group, range(footer.num_row_groups))):
-        yield replace(survey, row_groups=(number,)), group.total_byte_size, group.num_rows
+        opened = open_parquet(stream)
+        sizes = decoded_sizes(stream, opened)
+    for number, size in enumerate(sizes):
+        yield replace(survey, row_groups=(number,)), size, opened.metadata.row_group(number).num_rows
 
 
 def records_within(file: RawFile, survey: Survey, earlier: RawFile) -> int | None:

@@ -6,7 +6,7 @@ The footer is decoded here, because Arrow aborts the process when asked about a 
 import datetime
 import re
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 Ends: TypeAlias = tuple[Any, Any]
 
 # The numbers of fields, from the format's `parquet.thrift`.
-_PATH, _STATISTICS = 3, 12
+_PATH, _VALUES, _UNPACKED, _FIRST_DATA, _DICTIONARY, _STATISTICS = 3, 5, 6, 9, 11, 12
+_PAGE_SIZE, _OF_DICTIONARY, _ENTRIES = 2, 7, 1
 _NULL_COUNT, _GREATEST, _LEAST = 3, 5, 6
+_HEADER_BYTES = 64
 _WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
 
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -36,17 +38,46 @@ def value_ranges(
     `file` was opened on `stream`. An instant is in UTC, without a zone.
     """
     types = {field.name: field.type for field in file.schema_arrow if field.name in columns}
-    end = stream.size() - 8
-    size = int.from_bytes(stream.read_at(4, end), "little")
-    footer = stream.read_at(size, end - size)
+    footer = _footer(stream)
     ranges: list[dict[str, Ends]] = [dict.fromkeys(columns, (None, None)) for _ in range(file.num_row_groups)]
     for leaf in (one for one in file.schema if one.path in types):
-        # Decoding all of a footer is slow, so chunks are found by their path. A value may spell one too.
-        starts = [found.end() for found in re.finditer(re.escape(_as_path(leaf.path)), footer)]
-        if len(starts) == len(ranges):
-            for own, start in zip(ranges, starts, strict=True):
-                own[leaf.path] = _ends(footer, start, leaf.physical_type, types[leaf.path])
+        for group, start in _chunks(footer, leaf.path, len(ranges)):
+            ranges[group][leaf.path] = _ends(footer, start, leaf.physical_type, types[leaf.path])
     return ranges
+
+
+def decoded_sizes(stream: pa.NativeFile, file: "pq.ParquetFile") -> list[int]:
+    """About how many bytes each row group has when read. Its own figure counts a repeated text once."""
+    footer = _footer(stream)
+    sizes = [file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)]
+    for leaf in (one for one in file.schema if one.physical_type == "BYTE_ARRAY"):
+        for group, start in _chunks(footer, leaf.path, len(sizes)):
+            sizes[group] += _saved_by_dictionary(stream, footer, start)
+    return sizes
+
+
+def _saved_by_dictionary(stream: pa.NativeFile, footer: bytes, after_path: int) -> int:
+    # Beside damage: the first page may be no dictionary.
+    with suppress(LookupError, TypeError, ValueError, ArithmeticError, RecursionError, OSError):
+        chunk = _struct(footer, after_path, _PATH)[0]
+        page = _struct(stream.read_at(_HEADER_BYTES, chunk.get(_DICTIONARY) or chunk[_FIRST_DATA]), 0)[0]
+        entry_bytes = page[_PAGE_SIZE] // page[_OF_DICTIONARY][_ENTRIES]
+        return max(int(chunk[_VALUES]) * int(entry_bytes) - int(chunk[_UNPACKED]), 0)
+    return 0
+
+
+def _footer(stream: pa.NativeFile) -> bytes:
+    end = stream.size() - 8
+    size = int.from_bytes(stream.read_at(4, end), "little")
+    footer: bytes = stream.read_at(size, end - size)
+    return footer
+
+
+def _chunks(footer: bytes, path: str, groups: int) -> Iterator[tuple[int, int]]:
+    """Each row group's number, and where its chunk of the column goes on after the path."""
+    # Decoding all of a footer is slow, so chunks are found by their path. A value may spell one too.
+    starts = [found.end() for found in re.finditer(re.escape(_as_path(path)), footer)]
+    return enumerate(starts if len(starts) == groups else ())
 
 
 def _ends(footer: bytes, after_path: int, physical: str, datatype: pa.DataType) -> Ends:

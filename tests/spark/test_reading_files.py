@@ -175,3 +175,29 @@ def test_the_rows_of_a_run_that_publishes_nothing_outlast_their_file(spark):
     result = sample().run_source(source := landed("csv", 3))
     source.unlink()
     assert (column(result.raw, "id"), column(result.good, "id")) == (["0", "1", "2"], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("writer", "note", "sql"),
+    [
+        ("arrow", "n" * 4_000, None),
+        ("polars", "n" * 4_000, None),
+        ("arrow", "n", "SELECT id, repeat(note, 4000) AS note FROM source"),
+        ("arrow", "n", f"SELECT id, note || '{'n' * 4_000}' AS note FROM source"),
+    ],
+    ids=["arrow's dictionary", "polars' dictionary", "repeat", "long constant"],
+)
+def test_rows_far_larger_than_their_file_reach_python_in_moderate_batches(
+    spark, monkeypatch, writer, note, sql
+):
+    from lakelogic_dagster.engines.spark.workspace import Workspace
+
+    sizes, batches_of = [], Workspace.batches_of
+    monkeypatch.setattr(
+        Workspace, "batches_of", lambda space, rows: sizes.append(rows) or batches_of(space, rows)
+    )
+    rows = pl.select(id=pl.int_range(10_000), note=pl.repeat(note, 10_000))
+    rows.write_parquet("landed.parquet", use_pyarrow=writer == "arrow")
+    DataProcessor(contract_of(sql=sql), "spark").run_source("landed.parquet", materialize=True)
+    # Without a number of rows, Spark measures each batch.
+    assert sizes and all(rows is None or rows * 4_000 < 16 << 20 for rows in sizes)

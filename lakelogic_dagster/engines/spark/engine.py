@@ -15,11 +15,12 @@ from lakelogic_dagster.engines.spark import reading, session, tasks, writing
 from lakelogic_dagster.engines.spark.dialect import WRITER
 from lakelogic_dagster.engines.spark.workspace import Workspace
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.sql.expressions import Column
+from lakelogic_dagster.sql.expressions import Call, Column, Literal
 from lakelogic_dagster.sql.relations import Filter, Project, Relation, Scan
 
 # In characters of SQL. Spark would try a longer query too, and log that Java refused its method.
 _LONGEST_FUSED = 30_000
+_LONG_TEXT = 1_000
 
 
 class _Piece:
@@ -93,8 +94,7 @@ class SparkEngine:
             result = _Piece(self._sql(relation, {scan.table: piece.frame}), is_held=False, reads=[piece])
         else:
             result = self._query(relation, lambda _: [piece])
-        # A list, such as that of a row's reasons, can be far larger than its record.
-        if relation.is_rowwise and not any(column.type.is_nested for column in relation.columns):
+        if relation.is_rowwise and not _may_outgrow_its_record(relation):
             result.batch_rows = piece.batch_rows
         return result
 
@@ -179,4 +179,14 @@ def _only_picks(relation: Relation) -> bool:
         isinstance(step, Scan | Filter)
         or (isinstance(step, Project) and all(isinstance(value, Column) for value in step.expressions))
         for step in relation.walk()
+    )
+
+
+def _may_outgrow_its_record(relation: Relation) -> bool:
+    """By far, as a list such as that of a row's reasons can, and a long text that a query makes."""
+    return any(column.type.is_nested for column in relation.columns) or any(
+        (isinstance(part, Call) and part.op == "list_range")
+        or (isinstance(part, Literal) and isinstance(part.value, str) and len(part.value) > _LONG_TEXT)
+        for step in relation.walk()
+        for part in step.parts
     )
