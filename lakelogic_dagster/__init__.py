@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lakelogic_dagster.orchestration.table_checks import build_contract_checks
     from lakelogic_dagster.orchestration.translator import ContractTranslator, ContractTranslatorData
     from lakelogic_dagster.plan.loading import load_contract
-    from lakelogic_dagster.runtime.processor import DataProcessor
+    from lakelogic_dagster.processor import DataProcessor
     from lakelogic_dagster.runtime.result import ValidationResult
 
 __all__ = [
@@ -63,7 +63,7 @@ _MODULE_OF = {
     "ContractTranslatorData": "orchestration.translator",
     "ContractTest": "authoring.proving",
     "DataGenerator": "authoring.generation.generator",
-    "DataProcessor": "runtime.processor",
+    "DataProcessor": "processor",
     "LakeResource": "orchestration.resource",
     "ValidationResult": "runtime.result",
     "build_alert_sensor": "orchestration.alerts",

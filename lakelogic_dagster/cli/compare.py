@@ -9,9 +9,9 @@ import typer
 
 from lakelogic_dagster.engines.registry import ENGINE_NAMES, create_engine, engine_named
 from lakelogic_dagster.errors import LakeLogicError
+from lakelogic_dagster.operations.compare import Comparison, compare
 from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.project import project_around
-from lakelogic_dagster.runtime.compare import Comparison, compare
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
 from lakelogic_dagster.runtime.runner import Runner

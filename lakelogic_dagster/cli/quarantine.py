@@ -10,8 +10,8 @@ import typer
 from lakelogic_dagster.cli.exits import exit_codes
 
 if TYPE_CHECKING:
-    from lakelogic_dagster.runtime.quarantine.exits import Quarantine
-    from lakelogic_dagster.runtime.quarantine.selection import Filters
+    from lakelogic_dagster.operations.quarantine.api import Quarantine
+    from lakelogic_dagster.operations.quarantine.selection import Filters
 
 commands = typer.Typer()
 
@@ -33,8 +33,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
 def _opened(context: typer.Context, engine: str | None = None) -> tuple["Quarantine", "Filters"]:
-    from lakelogic_dagster.runtime.processor import DataProcessor
-    from lakelogic_dagster.runtime.quarantine.selection import Filters
+    from lakelogic_dagster.operations.quarantine.selection import Filters
+    from lakelogic_dagster.processor import DataProcessor
 
     filters: Any = {name: context.params[name] for name in Filters.__annotations__}
     filters["row_ids"] = filters["row_ids"] or None
@@ -59,7 +59,7 @@ def list_rows(
     before: Before = None,
 ) -> None:
     """Count the rows per reason, and show the first. Personal values are hidden."""
-    from lakelogic_dagster.runtime.quarantine.selection import reason_name
+    from lakelogic_dagster.operations.quarantine.selection import reason_name
 
     with exit_codes():
         quarantine, filters = _opened(context)

@@ -15,7 +15,7 @@ from lakelogic_dagster.errors import GateError, LakeLogicError
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
-from lakelogic_dagster.runtime.report import Report
+from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.runtime.request import Request
 from lakelogic_dagster.runtime.result import ValidationResult
 from lakelogic_dagster.storage.lake import Lake

@@ -24,7 +24,7 @@ def compact(
 
     from lakelogic_dagster.plan.loading import load_contract
     from lakelogic_dagster.plan.project import load_project
-    from lakelogic_dagster.runtime import compacting
+    from lakelogic_dagster.runtime.publish import compacting
     from lakelogic_dagster.storage.lake import Lake
 
     with exit_codes():

@@ -16,7 +16,7 @@ from lakelogic_dagster.orchestration.freshness import freshness_changes
 from lakelogic_dagster.orchestration.jobs import failed_steps, is_run_of, written_by
 from lakelogic_dagster.orchestration.layout import ContractAssets
 from lakelogic_dagster.orchestration.service_levels import described
-from lakelogic_dagster.runtime.report import Report
+from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.sources.inputs import short_digest
 
 GATES, _MISSED_LEVELS, _FRESHNESS = "gates", "missed_service_levels", "freshness"

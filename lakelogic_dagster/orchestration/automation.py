@@ -7,7 +7,7 @@ from dagster import AutomationCondition as When
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.orchestration.partitions import are_aligned, partition_mapping, partitions_def
-from lakelogic_dagster.storage.table import Target
+from lakelogic_dagster.storage.tables.table import Target
 
 
 def automated(

@@ -16,7 +16,7 @@ from lakelogic_dagster.orchestration.specs import rule_code
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
 from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.plan.rulebook import Rulebook
-from lakelogic_dagster.runtime.report import DatasetOutcome, Report, RuleOutcome
+from lakelogic_dagster.runtime.report.report import DatasetOutcome, Report, RuleOutcome
 
 GATE, _SCHEMA, _RECONCILIATION, _FOLDED = "gate", "schema", "reconciliation", "rules"
 _DEFAULT_CATEGORIES = ("completeness", "validity", "unclassified")

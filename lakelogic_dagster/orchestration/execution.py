@@ -23,8 +23,8 @@ from lakelogic_dagster.orchestration.resource import LakeResource, engine_for, l
 from lakelogic_dagster.runtime.links import find_links
 from lakelogic_dagster.runtime.runner import Outcome, Runner
 from lakelogic_dagster.sources.inputs import Input
-from lakelogic_dagster.storage.history import recent_runs
 from lakelogic_dagster.storage.lake import Lake, Targets
+from lakelogic_dagster.storage.ledger.run_history import recent_runs
 
 __all__ = ["Step", "errors_as_failures", "written_assets"]
 

@@ -12,8 +12,8 @@ from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.orchestration.jobs import SENSOR_IS_ON, lake_in, lake_keys
 from lakelogic_dagster.orchestration.layout import ContractAssets
 from lakelogic_dagster.orchestration.service_levels import check_fields
-from lakelogic_dagster.runtime.report import DatasetOutcome
-from lakelogic_dagster.runtime.service_levels import table_freshness
+from lakelogic_dagster.runtime.report.report import DatasetOutcome
+from lakelogic_dagster.runtime.report.service_levels import table_freshness
 
 # Dagster ends a sensor's tick after 60 seconds. What is left waits for the next.
 _SECONDS_A_TICK = 25

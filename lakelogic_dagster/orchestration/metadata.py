@@ -14,9 +14,9 @@ from lakelogic_dagster.orchestration.layout import Layout
 from lakelogic_dagster.plan.model import Plan
 from lakelogic_dagster.plan.quarantine import ROW_COLUMN, SOURCE_COLUMN
 from lakelogic_dagster.plan.rulebook import Rulebook
-from lakelogic_dagster.runtime.report import Report
-from lakelogic_dagster.storage.held import ERRORS, KINDS, Held, held_in, sample_of
-from lakelogic_dagster.storage.table import Table
+from lakelogic_dagster.runtime.report.report import Report
+from lakelogic_dagster.storage.quarantine.stats import ERRORS, KINDS, Held, held_in, sample_of
+from lakelogic_dagster.storage.tables.table import Table
 
 _SAMPLE_COLUMNS, _CELL_LENGTH = 30, 80
 _RAW = "_lakelogic_raw"

@@ -12,8 +12,8 @@ from lakelogic_dagster.orchestration.layout import ContractAssets, Layout
 from lakelogic_dagster.orchestration.metadata import reasons_held
 from lakelogic_dagster.orchestration.options import identifier
 from lakelogic_dagster.orchestration.resource import LakeResource, lake_for
-from lakelogic_dagster.storage.held import Held, held_in
-from lakelogic_dagster.storage.history import recent_runs
+from lakelogic_dagster.storage.ledger.run_history import recent_runs
+from lakelogic_dagster.storage.quarantine.stats import Held, held_in
 
 _HEADER = ("Contract", "Active", "Oldest", "Batch", "Source", "Good", "Quarantined", "Commonest reason")
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))

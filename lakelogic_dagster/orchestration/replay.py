@@ -10,6 +10,8 @@ from pydantic import Field
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import suggest
+from lakelogic_dagster.operations.quarantine.api import Quarantine
+from lakelogic_dagster.operations.quarantine.selection import Filters
 from lakelogic_dagster.orchestration.automation import data_version
 from lakelogic_dagster.orchestration.execution import written_assets
 from lakelogic_dagster.orchestration.failures import errors_as_failures
@@ -17,10 +19,8 @@ from lakelogic_dagster.orchestration.layout import ContractAssets, Layout
 from lakelogic_dagster.orchestration.metadata import reasons_held, records
 from lakelogic_dagster.orchestration.resource import LakeResource, engine_for, lake_for
 from lakelogic_dagster.runtime.outcome import Outcome
-from lakelogic_dagster.runtime.quarantine.exits import Quarantine
-from lakelogic_dagster.runtime.quarantine.selection import Filters
-from lakelogic_dagster.storage.held import held_in
 from lakelogic_dagster.storage.lake import Targets
+from lakelogic_dagster.storage.quarantine.stats import held_in
 
 
 class _Rows(dg.Config):

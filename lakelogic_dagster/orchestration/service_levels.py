@@ -9,7 +9,7 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.orchestration import markdown
 from lakelogic_dagster.orchestration.partitions import check_partitions
 from lakelogic_dagster.plan.service_levels import service_levels
-from lakelogic_dagster.runtime.report import DatasetOutcome, Report
+from lakelogic_dagster.runtime.report.report import DatasetOutcome, Report
 
 CHECK_PREFIX = "service_level_"
 _FIGURES = {"freshness": "age_seconds", "row_count": "rows", "availability": "share"}

@@ -10,6 +10,8 @@ from lakelogic_dagster.datatypes import INT32, INT64, TEXT, DataType
 from lakelogic_dagster.sql.expressions import Column
 
 SECRET_VARIABLE = "LAKELOGIC_MASKING_SECRET"
+# In a stored row: the number of the delivery that brought it.
+DELIVERY_COLUMN = "_lakelogic_delivery"
 
 # Every piece of input has these beside its own columns.
 INPUT = Column(INT32, "input")  # the position of the row's input in `SourceShape.inputs`

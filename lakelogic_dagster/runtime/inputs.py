@@ -74,7 +74,7 @@ def _of_source(
     if source.partition and source.partition.format:
         return _in_dated_folders(contract, DatedFolders(source.partition), lake, partition)
     if clean_up_of(contract):
-        from lakelogic_dagster.storage.landing import was_taken_away
+        from lakelogic_dagster.storage.maintenance.landing import was_taken_away
 
         place = locate(source.path, contract.resolve("."), lake.storage_options, SourceError)
         if was_taken_away(place):

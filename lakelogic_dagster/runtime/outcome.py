@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from lakelogic_dagster.engines.protocol import Piece
 from lakelogic_dagster.plan.model import Plan
-from lakelogic_dagster.runtime.report import Report
-from lakelogic_dagster.runtime.work import Work
-from lakelogic_dagster.storage.written import Written
+from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
+from lakelogic_dagster.runtime.report.report import Report
+from lakelogic_dagster.storage.commit.written import Written
 
 
 @dataclass
@@ -23,7 +23,7 @@ class HeldRows:
 @dataclass(frozen=True)
 class Outcome:
     report: Report
-    work: Work
+    work: CompiledBatch
     held: HeldRows | None = None
     written: Written = field(default_factory=Written)
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from lakelogic_dagster.engines.protocol import Engine
-from lakelogic_dagster.runtime.evaluation import Sinks
-from lakelogic_dagster.runtime.report import TraceStep
+from lakelogic_dagster.runtime.evaluate.compiled_batch import rows_as_read
+from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
+from lakelogic_dagster.runtime.report.report import TraceStep
 from lakelogic_dagster.runtime.runner import Outcome
-from lakelogic_dagster.runtime.work import rows_as_read
 
 
 class ValidationResult:

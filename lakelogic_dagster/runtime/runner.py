@@ -11,20 +11,20 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.partitions import Window
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.plan.shape import RunStamp
-from lakelogic_dagster.runtime.evaluation import Sinks
-from lakelogic_dagster.runtime.findings import findings
-from lakelogic_dagster.runtime.gates import closed_gates
+from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
+from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
 from lakelogic_dagster.runtime.outcome import HeldRows, Outcome
-from lakelogic_dagster.runtime.report import Report
-from lakelogic_dagster.runtime.service_levels import with_service_levels
-from lakelogic_dagster.runtime.work import Work
+from lakelogic_dagster.runtime.report.findings import findings
+from lakelogic_dagster.runtime.report.gates import closed_gates
+from lakelogic_dagster.runtime.report.report import Report
+from lakelogic_dagster.runtime.report.service_levels import with_service_levels
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery, Found, Input
 from lakelogic_dagster.storage.lake import Targets
 
 if TYPE_CHECKING:
-    from lakelogic_dagster.runtime.table_run import TableRun
+    from lakelogic_dagster.runtime.publish.table_run import TableRun
 
 __all__ = ["Outcome", "Progress", "Runner"]
 
@@ -86,7 +86,7 @@ class Runner:
 
     def _on(self, targets: Targets) -> "TableRun":
         # A run that only validates starts without all that writes.
-        from lakelogic_dagster.runtime.table_run import TableRun
+        from lakelogic_dagster.runtime.publish.table_run import TableRun
 
         return TableRun(self, targets)
 
@@ -94,10 +94,10 @@ class Runner:
         table = targets.good if targets else None
         return replace(outcome, report=with_service_levels(self.contract, self.engine, outcome.report, table))
 
-    def work_on(self, deliveries: Sequence[Delivery]) -> Work:
+    def work_on(self, deliveries: Sequence[Delivery]) -> CompiledBatch:
         batch = Batch(deliveries, self.guide)
         batch.on_progress = self._progress or batch.on_progress
-        return Work(self.contract, self.engine, batch, self.links, self.stamp)
+        return CompiledBatch(self.contract, self.engine, batch, self.links, self.stamp)
 
     def blank_report(self) -> Report:
         contract, stamp = self.contract, self.stamp

@@ -17,8 +17,8 @@ from lakelogic_dagster.sources.locations import LocalLocation
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.builder import Builder, Names
 from lakelogic_dagster.storage.guard import writing
-from lakelogic_dagster.storage.rows import FileFeed, FileRows
-from lakelogic_dagster.storage.table import Target
+from lakelogic_dagster.storage.tables.rows import FileFeed, FileRows
+from lakelogic_dagster.storage.tables.table import Target
 
 
 class TableFrames:

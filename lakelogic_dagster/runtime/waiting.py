@@ -10,7 +10,7 @@ from lakelogic_dagster.sources.files import FileInput
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.portions import reading
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.loads import LoadLog
+from lakelogic_dagster.storage.ledger.loads import LoadLog
 
 
 @dataclass(frozen=True)

@@ -21,12 +21,12 @@ from lakelogic_dagster.errors import ContractError, StorageError
 from lakelogic_dagster.plan.targets import destinations, format_faults, store_faults
 from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
-from lakelogic_dagster.storage.databases import Database
+from lakelogic_dagster.storage.tables.databases import Database
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-    from lakelogic_dagster.storage.table import Target
+    from lakelogic_dagster.storage.tables.table import Target
 
 _DATABASE = "lake.duckdb"
 
@@ -108,8 +108,8 @@ class Lake:
         return targets
 
     def _targets(self, contract: Contract) -> Targets:
-        from lakelogic_dagster.storage.delta_tables import DeltaTarget
-        from lakelogic_dagster.storage.duckdb_tables import DuckDBTarget
+        from lakelogic_dagster.storage.tables.delta_tables import DeltaTarget
+        from lakelogic_dagster.storage.tables.duckdb_tables import DuckDBTarget
 
         names, start = (contract.name, contract.quarantine_name), contract.resolve(".")
         good, quarantine = (
@@ -131,9 +131,9 @@ class Lake:
 
     def _target(self, destination: Destination, name: str, start: Path) -> Target:
         # A run that touches no table starts without the formats and their libraries.
-        from lakelogic_dagster.storage.delta_tables import DeltaTarget
-        from lakelogic_dagster.storage.duckdb_tables import DuckDBTarget
-        from lakelogic_dagster.storage.file_tables import CsvTarget, ParquetTarget
+        from lakelogic_dagster.storage.tables.delta_tables import DeltaTarget
+        from lakelogic_dagster.storage.tables.duckdb_tables import DuckDBTarget
+        from lakelogic_dagster.storage.tables.file_tables import CsvTarget, ParquetTarget
 
         if destination.format == "duckdb":
             database = self._database(destination.path, start)

@@ -9,7 +9,7 @@ from pathlib import Path
 from lakelogic_dagster.sources.locations import LocalLocation
 from lakelogic_dagster.sources.private_folders import PrivateFolder, clear_abandoned
 from lakelogic_dagster.storage.guard import writing
-from lakelogic_dagster.storage.table import Target
+from lakelogic_dagster.storage.tables.table import Target
 
 
 @dataclass(frozen=True)

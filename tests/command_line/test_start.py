@@ -57,8 +57,14 @@ def test_validating_a_csv_file_imports_nothing_that_it_does_not_use():
         "urllib.request",
         "pyarrow.parquet",
     }
-    own = {"authoring", "governance", "runtime.quarantine", "storage.publisher", "sources.json_files"}
-    tables = {"storage.manifests", "storage.table", "sources.delta", "sources.databases.driver"}
+    own = {
+        "authoring",
+        "governance",
+        "operations.quarantine",
+        "storage.commit.committer",
+        "sources.json_files",
+    }
+    tables = {"storage.ledger", "storage.tables.table", "sources.delta", "sources.databases.driver"}
     assert not modules & {*libraries, *own, *tables, "cli.app"}
 
 

@@ -10,12 +10,13 @@ from deltalake.table import TableAlterer
 
 from lakelogic_dagster import DataProcessor
 from lakelogic_dagster.sources.locations import LocalLocation
-from lakelogic_dagster.storage import delta_tables, duckdb_tables, landing
-from lakelogic_dagster.storage.publisher import Publisher
+from lakelogic_dagster.storage.commit.committer import Committer
+from lakelogic_dagster.storage.maintenance import landing
+from lakelogic_dagster.storage.tables import delta_tables, duckdb_tables
 
 _STEPS = [
     # All is staged, and nothing is committed.
-    (Publisher, "publish"),
+    (Committer, "publish"),
     # A manifest, a note of files, or after the last commit, the run's record.
     (LocalLocation, "create"),
     (LocalLocation, "move_here"),

@@ -4,8 +4,8 @@ import pytest
 from support import contract_of
 
 from lakelogic_dagster import DataProcessor, GateError, StorageError
-from lakelogic_dagster.storage.history import recent_runs
 from lakelogic_dagster.storage.lake import Lake
+from lakelogic_dagster.storage.ledger.run_history import recent_runs
 
 
 def test_each_run_that_reaches_a_table_leaves_counts_and_reasons_but_no_value():

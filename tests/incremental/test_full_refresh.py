@@ -5,7 +5,7 @@ from deltalake import DeltaTable
 from support import contract_of, published, quarantined, table, write
 
 from lakelogic_dagster import DataProcessor, GateError, LakeLogicError, StorageError
-from lakelogic_dagster.storage.loads import LoadLog
+from lakelogic_dagster.storage.ledger.loads import LoadLog
 
 STRICT, LOOSE = ({"id": {"type": "integer", "min": least}} for least in (2, 1))
 

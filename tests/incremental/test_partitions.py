@@ -16,7 +16,7 @@ from lakelogic_dagster import (
     SourceError,
     StorageError,
 )
-from lakelogic_dagster.runtime.publishing import Publication
+from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
 
 FIELDS = {"id": "integer!", "at": "timestamp"}
 DAY, NEXT = "2024-03-04", "2024-03-05"
@@ -287,15 +287,15 @@ def test_an_empty_partition_that_must_fail_keeps_both_slices():
 
 def test_of_two_runs_of_one_partition_the_overtaken_one_fails_cleanly(monkeypatch):
     land(DAY, "a", 1, "x")
-    stage = Publication.stage
+    stage = StagedWrite.stage
 
     def overtaken(*args):
-        monkeypatch.setattr(Publication, "stage", stage)
+        monkeypatch.setattr(StagedWrite, "stage", stage)
         land(DAY, "late", 2)
         load(dated())
         return stage(*args)
 
-    monkeypatch.setattr(Publication, "stage", overtaken)
+    monkeypatch.setattr(StagedWrite, "stage", overtaken)
     with pytest.raises(StorageError, match="another run published first"):
         load(dated())
     assert (published("id"), quarantined("id")) == ([1, 2], [None])

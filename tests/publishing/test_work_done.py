@@ -12,7 +12,7 @@ from deltalake import DeltaTable
 from support import column, contract_of, quarantined, table, write
 
 from lakelogic_dagster import DataProcessor, GateError
-from lakelogic_dagster.runtime import work
+from lakelogic_dagster.runtime.evaluate import compiled_batch as work
 
 ROWS = 600_000
 FIELDS = {"id": "integer!", "day": "date", "note": "string"}

@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from quarantine_support import Shop
 from support import table
 
-from lakelogic_dagster.storage.table import Table
+from lakelogic_dagster.storage.tables.table import Table
 
 # A quantity of 3 deletes its key.
 CHANGES = {"path": "in", "load_mode": "cdc", "cdc_op_field": "qty", "cdc_delete_values": "3"}

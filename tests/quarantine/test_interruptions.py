@@ -8,14 +8,14 @@ from quarantine_support import EXPLODED, Shop
 from support import table, write
 
 from lakelogic_dagster import StorageError
-from lakelogic_dagster.runtime.publishing import Publication
-from lakelogic_dagster.storage.table import Table
+from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
+from lakelogic_dagster.storage.tables.table import Table
 
 # Kills itself just after its nth commit. Each commit is atomic, so no other moment leaves another state.
 KILLED_REPLAY = """
 import os, signal, sys
 from lakelogic_dagster import DataProcessor
-from lakelogic_dagster.storage.table import Table
+from lakelogic_dagster.storage.tables.table import Table
 
 left, commit = int(sys.argv[1]), Table.commit
 
@@ -67,15 +67,15 @@ def test_a_replay_whose_write_fails_leaves_no_entries_for_the_rows_it_made(monke
 
 def interrupted(monkeypatch, work, meanwhile):
     """Lets something else happen after the work has judged its rows, and before it commits."""
-    decide = Publication.decide
+    decide = StagedWrite.decide
 
     def deciding(*args):
-        monkeypatch.setattr(Publication, "decide", decide)
+        monkeypatch.setattr(StagedWrite, "decide", decide)
         with ThreadPoolExecutor() as thread:
             thread.submit(meanwhile).result()
         return decide(*args)
 
-    monkeypatch.setattr(Publication, "decide", deciding)
+    monkeypatch.setattr(StagedWrite, "decide", deciding)
     with pytest.raises(StorageError, match="another run published first"):
         work()
 

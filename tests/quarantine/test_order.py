@@ -6,7 +6,7 @@ import polars as pl
 from quarantine_support import EXPLODED, Shop
 from support import published, table, write
 
-from lakelogic_dagster.storage import sightings
+from lakelogic_dagster.storage.commit import sightings
 
 MERGE = {"primary_key": ["id"], "source": {"path": "in", "load_mode": "incremental"}}
 JOIN = {"join": {"reference": "stock", "on": "id", "key": "id", "fields": ["qty"]}}

@@ -8,8 +8,8 @@ from lakelogic_dagster.datatypes import TEXT
 from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.runtime.inputs import find_inputs
+from lakelogic_dagster.storage.commit.committer import Committer
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.publisher import Publisher
 
 PII, HASHED = {"pii": "true"}, {"pii": "true", "masking": "hash"}
 
@@ -17,13 +17,13 @@ PII, HASHED = {"pii": "true"}, {"pii": "true", "masking": "hash"}
 @pytest.fixture
 def publish(monkeypatch):
     """Publishes rows under the given labels, and gives those that a reader then finds."""
-    original = Publisher.publish
+    original = Committer.publish
 
     def run(rows, labels, strategy="append"):
         contract = load_contract(contract_of(materialization={"strategy": strategy}))
         with monkeypatch.context() as patch:
             patch.setattr(
-                Publisher, "publish", lambda *args, **keys: original(*args, **keys | {"labels": labels})
+                Committer, "publish", lambda *args, **keys: original(*args, **keys | {"labels": labels})
             )
             DataProcessor(contract).run(rows, materialize=True)
         return find_inputs(contract, Project(), Lake.at(), "table:sample")[0].labels
@@ -46,5 +46,5 @@ def test_labels_last_as_long_as_their_rows(publish):
 def test_masked_values_do_not_join_unmasked_ones(publish, strategy, forbidden):
     publish([{"a": "x"}], {"a": PII})
     contract = load_contract(contract_of(materialization={"strategy": strategy}))
-    publisher = Publisher(contract, Lake.at().targets(contract))
+    publisher = Committer(contract, Lake.at().targets(contract))
     assert publisher.evolve({"a": TEXT, "new": TEXT}, {"a": HASHED, "new": HASHED}).forbidden == forbidden

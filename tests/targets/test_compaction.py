@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from lakelogic_dagster import ContractError, DataProcessor, load_contract
 from lakelogic_dagster.cli.app import app
-from lakelogic_dagster.storage import compaction
-from lakelogic_dagster.storage.publisher import Publisher
+from lakelogic_dagster.storage.commit.committer import Committer
+from lakelogic_dagster.storage.maintenance import compaction
 
 FIELDS = {"id": {"type": "integer", "min": 1}, "kind": {"type": "string", "pii": True}}
 BOTH = ("lake/sample", "lake/sample_quarantine")
@@ -93,7 +93,7 @@ def test_a_run_and_a_compaction_at_once_both_succeed(strategy, ids, first, monke
     sample = loaded(primary_key="id", materialization={"strategy": strategy})
     compact, run = DataProcessor("c.yaml").compact, lambda: deliver(sample, 1, "again")
     if first == "compaction":
-        once_before(monkeypatch, Publisher, "publish", compact)
+        once_before(monkeypatch, Committer, "publish", compact)
         run()
     else:
         once_before(monkeypatch, compaction, "join_files", run)

@@ -17,7 +17,7 @@ from lakelogic_dagster import (
     build_contract_assets,
     build_contract_definitions,
 )
-from lakelogic_dagster.storage.publisher import Publisher
+from lakelogic_dagster.storage.commit.committer import Committer
 
 FIELDS = {"id": {"type": "integer", "min": 1}, "v": "string"}
 CONTRACT = contract_of(FIELDS, source={"path": "in"}, materialization={"format": "duckdb"})
@@ -107,10 +107,10 @@ def test_a_merge_does_not_undo_an_update_made_meanwhile(monkeypatch):
         execute("UPDATE sample SET v = 'mine'")
         return publish(*args, **keys)
 
-    merging, publish = {**CONTRACT, "primary_key": "id"}, Publisher.publish
+    merging, publish = {**CONTRACT, "primary_key": "id"}, Committer.publish
     run(merging)
     write("in/b.csv", "id,v\n2,c\n")
-    monkeypatch.setattr(Publisher, "publish", overtaken)
+    monkeypatch.setattr(Committer, "publish", overtaken)
     with pytest.raises(StorageError, match="published first"):
         run(merging)
     assert values("duckdb", "v") == ["mine"]
@@ -123,7 +123,7 @@ def test_a_run_waits_for_another_process_and_gives_up_in_the_end(monkeypatch):
     ) as holder:
         holder.stdout.readline()
         with monkeypatch.context() as patch, pytest.raises(StorageError, match="Could not set lock"):
-            patch.setattr("lakelogic_dagster.storage.databases.LONGEST_WAIT", 0)
+            patch.setattr("lakelogic_dagster.storage.tables.databases.LONGEST_WAIT", 0)
             run()
         monkeypatch.setattr("time.sleep", lambda _: holder.stdin.close())
         run()

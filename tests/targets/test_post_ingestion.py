@@ -14,7 +14,7 @@ from lakelogic_dagster import (
     build_contract_definitions,
     load_contract,
 )
-from lakelogic_dagster.storage.publisher import Publisher
+from lakelogic_dagster.storage.commit.committer import Committer
 
 FIELDS = {"id": {"type": "integer", "min": 1}}
 DELETE, ARCHIVE = {"action": "delete"}, {"action": "archive", "archive_path": "old"}
@@ -117,7 +117,7 @@ def test_a_table_may_not_be_a_file_that_the_source_finds(keys):
 
 
 @pytest.mark.parametrize("policy", [DELETE, ARCHIVE])
-@pytest.mark.parametrize(("owner", "moment"), [(Publisher, "publish"), (Path, "rename")])
+@pytest.mark.parametrize(("owner", "moment"), [(Committer, "publish"), (Path, "rename")])
 def test_a_file_that_grew_meanwhile_waits_for_the_next_run(policy, owner, moment, monkeypatch):
     def late(*args, **keys):
         monkeypatch.setattr(owner, moment, original)
@@ -233,7 +233,7 @@ def test_earlier_content_whose_run_fails_stays_and_is_quarantined_once(sql, monk
     contract = replacing(DELETE, "merge", sql=sql, rules={"known": "state <> 'bad'"})
     deliver(contract, "1,a", "2,bad"), deliver(contract, "1,b")
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="disk is full"):
-        patch.setattr(Publisher, "_commit", fail)
+        patch.setattr(Committer, "_commit", fail)
         deliver(contract, "1,a", "2,bad")
     assert (published("state"), quarantined("state"), list(contents("in"))) == (["b"], ["bad"], ["a.csv"])
     run(contract)

@@ -12,7 +12,7 @@ from lakelogic_dagster.authoring.generation.simplifying import conjuncts
 from lakelogic_dagster.authoring.generation.terms import is_computable, variables_in
 from lakelogic_dagster.errors import ContractError
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
-from lakelogic_dagster.runtime.outcomes import DatasetOutcome
+from lakelogic_dagster.runtime.report.outcomes import DatasetOutcome
 from lakelogic_dagster.sql import ops, syntax
 from lakelogic_dagster.sql.expressions import Expr, Literal
 

@@ -17,10 +17,10 @@ from lakelogic_dagster.engines.polars.engine import PolarsEngine
 from lakelogic_dagster.engines.polars.lowerings import lower
 from lakelogic_dagster.plan.model import Plan, Stage, Tally
 from lakelogic_dagster.plan.shape import RunStamp, Seen
-from lakelogic_dagster.runtime.evaluation import Evaluation, Sinks
+from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
+from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, Sinks
 from lakelogic_dagster.runtime.links import naming_link
-from lakelogic_dagster.runtime.outcomes import DatasetOutcome
-from lakelogic_dagster.runtime.work import Work
+from lakelogic_dagster.runtime.report.outcomes import DatasetOutcome
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.frames import frame_input
 from lakelogic_dagster.sources.guide import Guide
@@ -108,7 +108,9 @@ class Trial:
     def run(self, rows: pl.DataFrame | list[dict[str, Any]], *, keep_good: bool = False) -> Verdicts:
         source, verdicts, good = frame_input(rows), Verdicts(len(rows)), list[pl.DataFrame]()
         links = {**{name: [source] for name in source_links(self.contract)}, **self._links}
-        work = Work(self.contract, self._engine, Batch([Delivery(source)], self._guide), links, self._stamp)
+        work = CompiledBatch(
+            self.contract, self._engine, Batch([Delivery(source)], self._guide), links, self._stamp
+        )
         evaluation = work.evaluate(
             Sinks(good.append, judged=verdicts.note) if keep_good else Sinks(judged=verdicts.note)
         )

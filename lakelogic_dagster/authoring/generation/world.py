@@ -22,8 +22,8 @@ from lakelogic_dagster.errors import LakeLogicError, SourceError
 from lakelogic_dagster.names import suggest
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.plan.rulebook import rulebook
+from lakelogic_dagster.processor import DataProcessor
 from lakelogic_dagster.runtime.inputs import link_inputs
-from lakelogic_dagster.runtime.processor import DataProcessor
 from lakelogic_dagster.sources.frames import frame_input
 from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.storage.lake import Lake

@@ -18,8 +18,8 @@ from lakelogic_dagster.engines.registry import create_engine
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.names import spaced_key
 from lakelogic_dagster.plan.shape import RunStamp
-from lakelogic_dagster.runtime.evaluation import Sinks
-from lakelogic_dagster.runtime.work import Work
+from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
+from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
 from lakelogic_dagster.sources import formats
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.cells import present
@@ -120,7 +120,7 @@ def try_contract(contract: Contract, inputs: Sequence[Input], take: Callable[[An
     """`take` gets the good rows, a Polars frame at a time."""
     engine = create_engine("polars")
     batch = Batch([Delivery(one) for one in inputs], Guide.of(contract))
-    work = Work(contract, engine, batch, {}, RunStamp())
+    work = CompiledBatch(contract, engine, batch, {}, RunStamp())
     stages = work.evaluate(
         Sinks(good=lambda piece: take(engine.export([piece], work.plan.good_schema)))
     ).stages

@@ -12,7 +12,7 @@ from lakelogic_dagster.plan.project import Project, project_around
 from lakelogic_dagster.plan.quarantine import ROW_COLUMN, SOURCE_COLUMN
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
-from lakelogic_dagster.runtime.report import Report
+from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.runtime.result import ValidationResult
 from lakelogic_dagster.runtime.runner import Runner
 from lakelogic_dagster.storage.lake import Lake

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from lakelogic_dagster.storage.history import RunRecord
+from lakelogic_dagster.storage.ledger.run_history import RunRecord
 
 MOST_RUNS = 30
 _MOST_REASONS = 12

@@ -25,8 +25,8 @@ from lakelogic_dagster.governance.promises import promises
 from lakelogic_dagster.governance.wording import listed
 from lakelogic_dagster.plan.consumers import consumer_rules
 from lakelogic_dagster.sources.locations import LocalLocation
-from lakelogic_dagster.storage.history import recent_runs
 from lakelogic_dagster.storage.lake import Lake
+from lakelogic_dagster.storage.ledger.run_history import recent_runs
 
 _FOLDER = "datasets"
 _MARK = '<meta name="generator" content="lakelogic docs">'

@@ -1,0 +1,1 @@
+"""What people do to a lake besides running a contract."""

@@ -1,0 +1,1 @@
+"""Listing, exporting, correcting, replaying and discarding quarantined rows."""

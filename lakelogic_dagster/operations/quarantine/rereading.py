@@ -1,0 +1,82 @@
+"""A masked record's values, from the input that it was read from."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakelogic_dagster.errors import LakeLogicError
+from lakelogic_dagster.plan.shape import RECORD
+from lakelogic_dagster.sources import raw_records
+from lakelogic_dagster.sources.batch import Batch
+from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.sources.inputs import Content, Delivery, Input
+from lakelogic_dagster.sources.portions import reading
+from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.recall import is_version, unchanged_records
+
+# The inputs at a path, or without one, those of the contract's source.
+Find = Callable[[str | None], Sequence[Input]]
+
+_INSTEAD = "Give their masked values as corrections, or deliver them again and discard these"
+
+
+def masked_columns(entry: Entry) -> list[str]:
+    return [name for name in entry.reading.columns if name in entry.reading.masked]
+
+
+def reread(entries: Sequence[Entry], find: Find, guide: Guide) -> dict[str, dict[str, Any] | str]:
+    """For entries of one input, by id: the values of the masked cells, or why they cannot be had."""
+    name = entries[0].source
+    if entries[0].reading.content is None:
+        return _all(entries, f"They are masked, and {name} cannot be read again. {_INSTEAD}.")
+    if (located := _located(entries, find, guide)) is None:
+        return _all(entries, f"They are masked, and {name} is gone or has changed. {_INSTEAD}.")
+    source, records = located
+    is_there = unchanged_records(source, guide)
+    found = _all(entries, f"They are masked, and {name} no longer reads as it did. {_INSTEAD}.")
+    for entry in entries:
+        cells, masked = records.get(entry.row or 0, {}), masked_columns(entry)
+        # Folder columns depend on the path by which the file is found.
+        others = entry.reading.columns.keys() - {*masked, *entry.reading.folders}
+        own = {name: cells.get(name) for name in others}
+        values = {name: cells.get(name, entry.reading.folders.get(name)) for name in masked}
+        if cells and is_there(entry) and raw_records.identity(own.items()) == entry.content_in(others):
+            found[entry.id] = values
+    return found
+
+
+def _all(entries: Sequence[Entry], reason: str) -> dict[str, dict[str, Any] | str]:
+    return dict.fromkeys((entry.id for entry in entries), reason)
+
+
+def _located(
+    entries: Sequence[Entry], find: Find, guide: Guide
+) -> tuple[Input, dict[int, dict[str, Any]]] | None:
+    """The input as it is, else as it was, and the entries' records in it by number."""
+    first, numbers = entries[0], {entry.row or 0 for entry in entries}
+    assert first.reading.content is not None
+    file_name = (first.source or "").rpartition("/")[2]
+    for path in (first.source, None):
+        with contextlib.suppress(LakeLogicError):
+            for source in (one for one in find(path) if one.name.rpartition("/")[2] == file_name):
+                with reading(source, guide):
+                    is_there = unchanged_records(source, guide)
+                    if not all(map(is_there, entries)):
+                        earlier = source.as_it_was(Content(*first.reading.content))
+                        if earlier and is_version(first, earlier):
+                            return earlier, _records(earlier, numbers, guide)
+                    if any(map(is_there, entries)):
+                        return source, _records(source, numbers, guide)
+    return None
+
+
+def _records(source: Input, numbers: set[int], guide: Guide) -> dict[int, dict[str, Any]]:
+    batch, found = Batch([Delivery(source)], guide), {}
+    for table in batch.tables():
+        for row in table.filter(pc.is_in(table[RECORD.name], pa.array(numbers, pa.int64()))).to_pylist():
+            cells = ((one.spellings[0], row[one.as_written.name]) for one in batch.shape.columns)
+            found[row[RECORD.name]] = {name: value for name, value in cells if name is not None}
+    return found

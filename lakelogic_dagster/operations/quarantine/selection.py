@@ -1,0 +1,125 @@
+"""Which rows of the quarantine a command is about."""
+
+import datetime
+import fnmatch
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from typing import TypedDict
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakelogic_dagster.datatypes import TIMESTAMP
+from lakelogic_dagster.errors import LakeLogicError
+from lakelogic_dagster.names import suggest
+from lakelogic_dagster.plan.quarantine import ACTIVE, DISCARDED, RELEASED, STATE_COLUMN
+from lakelogic_dagster.sql import grammar
+from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.table import QuarantineTable
+
+ANY_STATE = "all"
+_STATES = (ACTIVE, RELEASED, DISCARDED, ANY_STATE)
+_RULE_FAILED = "Rule failed: "
+
+
+class Filters(TypedDict, total=False):
+    """A row must meet all that are given."""
+
+    row_ids: str | Iterable[str] | None
+    rule: str | None
+    category: str | None
+    source: str | None
+    run_id: str | None
+    partition: str | None
+    before: str | datetime.date | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    row_ids: frozenset[str] | None = None
+    rule: str | None = None
+    category: str | None = None
+    source: str | None = None
+    run_id: str | None = None
+    partition: str | None = None
+    before: datetime.datetime | None = None
+
+    @classmethod
+    def of(cls, filters: Filters) -> "Selection":
+        known = [one.name for one in fields(cls)]
+        for name, value in filters.items():
+            if name not in known:
+                raise LakeLogicError(f"'{name}' is not a filter.{suggest(name, known)}")
+            if value == "":
+                raise LakeLogicError(f"the filter '{name}' is empty. Give it a value, or leave it out.")
+        ids, before = filters.get("row_ids"), filters.get("before")
+        return cls(
+            None if ids is None else frozenset([ids] if isinstance(ids, str) else ids),
+            *(filters.get("rule"), filters.get("category"), filters.get("source")),
+            *(filters.get("run_id"), filters.get("partition")),
+            before=None if before is None else _moment(before),
+        )
+
+    def takes(self, entry: Entry) -> bool:
+        return (
+            (self.row_ids is None or entry.id in self.row_ids)
+            and (self.rule is None or any(_is_reason(self.rule, error) for error in entry.errors))
+            and (self.category is None or self.category in entry.categories)
+            and (self.source is None or _is_source(self.source, entry.source or ""))
+            and self.run_id in (None, entry.run_id)
+            and self.partition in (None, entry.partition)
+            and (self.before is None or entry.quarantined_at < self.before)
+        )
+
+    def entries(self, held: QuarantineTable, state: str = ACTIVE) -> list[Entry]:
+        """In the order in which they were read."""
+        if state not in _STATES:
+            raise LakeLogicError(f"'{state}' is not a state.{suggest(state, _STATES)}")
+
+        def has_state(rows: pa.Table) -> pa.Array:
+            return pc.is_in(rows[STATE_COLUMN], pa.array(_STATES if state == ANY_STATE else [state]))
+
+        found = list(filter(self.takes, held.entries(has_state)))
+        if self.row_ids and (missing := self.row_ids.difference(entry.id for entry in found)):
+            refuse_unknown(missing.difference(entry.id for entry in everything(held)), held.table.target)
+        return sorted(found, key=lambda entry: (*entry.position, entry.id))
+
+
+def everything(held: QuarantineTable) -> Iterator[Entry]:
+    return held.entries(lambda rows: rows[STATE_COLUMN].is_valid())
+
+
+def refuse_unknown(ids: Iterable[str], place: object) -> None:
+    if unknown := sorted(ids):
+        more = f" and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
+        raise LakeLogicError(
+            f"{place}: no quarantined row has the id '{unknown[0][:80]}'{more}. A run that reads an input "
+            "again replaces its rows, so list or export them anew."
+        )
+
+
+def reason_name(error: str) -> str:
+    """A reason without its SQL or its advice: for a rule, the name."""
+    return error.removeprefix(_RULE_FAILED).partition(" (")[0]
+
+
+def _is_reason(wanted: str, error: str) -> bool:
+    """A rule by its whole name, and any other reason by how it starts."""
+    if error.startswith(_RULE_FAILED):
+        return error.startswith(f"{_RULE_FAILED}{wanted} (")
+    return f"{error} ".lower().startswith((f"{wanted} ".lower(), f"{wanted}:".lower()))
+
+
+def _is_source(wanted: str, name: str) -> bool:
+    return (
+        wanted == name or name.endswith(f"/{wanted}") or fnmatch.fnmatchcase(name, f"*/{wanted.lstrip('/')}")
+    )
+
+
+def _moment(given: str | datetime.date) -> datetime.datetime:
+    found = grammar.read_constant(str(given), TIMESTAMP)
+    if not isinstance(found, datetime.datetime):
+        raise LakeLogicError(
+            f"'{given}' is not a date or a time. Write it as in 2024-03-04 or 2024-03-04T12:00Z."
+        )
+    return found.replace(tzinfo=datetime.UTC)

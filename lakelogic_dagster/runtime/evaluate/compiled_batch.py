@@ -1,0 +1,175 @@
+"""One batch's work: its inputs and links, the plan that fits them, and evaluating it."""
+
+import copy
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.datatypes import TEXT, Schema
+from lakelogic_dagster.engines.protocol import Engine, Piece
+from lakelogic_dagster.engines.registry import create_engine, lacking
+from lakelogic_dagster.errors import ContractError, LakeLogicError, first_line
+from lakelogic_dagster.plan.compiler import compile_plan
+from lakelogic_dagster.plan.model import RETURNED, ROWS, Handoff, Plan, Stage
+from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, RunStamp, Seen, Sightings
+from lakelogic_dagster.runtime.evaluate import external_logic
+from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, Sinks
+from lakelogic_dagster.runtime.links import naming_link
+from lakelogic_dagster.sources.batch import Batch
+from lakelogic_dagster.sources.frames import frame_input
+from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.sources.inputs import Delivery, Input
+from lakelogic_dagster.sources.private_folders import temporary_root
+from lakelogic_dagster.sql.builder import Builder, Names
+from lakelogic_dagster.sql.relations import Scan
+
+
+def _labels(inputs: Sequence[Input]) -> Labels:
+    return next((source.labels for source in inputs if source.labels), {})
+
+
+def _seen(batch: Batch) -> Seen:
+    # No row can show that a column is missing where there are none.
+    return Seen(batch.shape, _labels([delivery.input for delivery in batch.deliveries]), batch.is_blank)
+
+
+class CompiledBatch:
+    def __init__(
+        self,
+        contract: Contract,
+        engine: Engine,
+        batch: Batch,
+        links: Mapping[str, Sequence[Input]],
+        stamp: RunStamp,
+    ) -> None:
+        self.batch, self._contract, self._engine = batch, contract, engine
+        self._stamp = replace(stamp, masking_secret=os.environ.get(SECRET_VARIABLE, ""))
+        has_personal_fields = any(field.is_personal for field in contract.fields)
+        self._beside = {}
+        for name, inputs in links.items():
+            with naming_link(name):
+                self._beside[name] = Batch(
+                    [Delivery(one) for one in inputs], Guide(has_personal_data=has_personal_fields)
+                )
+        self._seen = Sightings(_seen(batch), {name: _seen(link) for name, link in self._beside.items()})
+        upstream = [self._seen.source, *self._seen.links.values()]
+        self._is_personal = has_personal_fields or any(seen.labels for seen in upstream)
+        # The source's pieces, where external logic makes a run go through them twice.
+        self._read: list[Piece] | None = None
+        self._returned = Batch([], Guide())
+        self.plan = self._compiled()
+        if self.plan.handoff and not batch.is_blank:
+            self._call_external_logic(self.plan.handoff)
+
+    def _compiled(self) -> Plan:
+        contract, engine = self._contract, self._engine.name
+        plan = compile_plan(contract, self._seen, self._stamp)
+        if plan.needs_secret and not self._stamp.masking_secret:
+            raise LakeLogicError(
+                f"{contract.name}: hashing needs a secret, or anyone could hash a guess and compare. Set "
+                f"${SECRET_VARIABLE} to a long random text, the same for every run."
+            )
+        if missing := dict.fromkeys(
+            name for relation in plan.relations for name in lacking(engine, relation)
+        ):
+            message = (
+                f"{engine} cannot compute {', '.join(missing)} faithfully. Rewrite it, or use another engine."
+            )
+            raise ContractError([contract.fault(("engine",), message)])
+        return plan
+
+    def for_table(self, schema: Schema | None) -> "CompiledBatch":
+        """Where a table holds a column as text, its cells stay as written, whatever they look like."""
+        shape = self.batch.shape
+        texts = {name.lower() for name, datatype in (schema or {}).items() if datatype == TEXT}
+        columns = tuple(
+            replace(one, inferred=None) if one.name.lower() in texts else one for one in shape.columns
+        )
+        if columns == shape.columns or self._contract.has_steps:
+            return self
+        other = copy.copy(self)
+        other._seen = replace(
+            self._seen, source=replace(self._seen.source, shape=replace(shape, columns=columns))
+        )
+        other.plan = other._compiled()
+        return other
+
+    def evaluate(self, sinks: Sinks, scratch: Path | None = None) -> Evaluation:
+        self.batch.is_passing = not sinks.takes_raw
+        with self._evaluation(sinks, scratch) as evaluation:
+            evaluation.run(self._pieces())
+            return evaluation
+
+    def positions_to(self, sink: Callable[[Piece], None]) -> Callable[[Stage, Piece], None] | None:
+        if not (positions := self.plan.positions):
+            return None
+
+        def judged(stage: Stage, result: Piece) -> None:
+            if stage is self.plan.stages[-1]:
+                sink(self._engine.run(positions.relation, result))
+
+        return judged
+
+    def _pieces(self) -> Iterator[Piece]:
+        yield from self._engine.read(self.batch) if self._read is None else self._read
+
+    @contextmanager
+    def _evaluation(self, sinks: Sinks, scratch: Path | None) -> Iterator[Evaluation]:
+        """Spilled rows are not masked yet, so those of a contract that masks never go into the lake."""
+        with tempfile.TemporaryDirectory(dir=temporary_root()) as private:
+            masks = any(field.masking for field in self._contract.fields)
+            try:
+                evaluation = Evaluation(
+                    self.plan, self._engine, Path(private) if masks or not scratch else scratch, sinks
+                )
+                for side in self.plan.side_tables:
+                    is_link = side.table != RETURNED
+                    with naming_link(side.name) if is_link else nullcontext():
+                        evaluation.load(
+                            side, self._engine.read(self._beside[side.name] if is_link else self._returned)
+                        )
+                yield evaluation
+            except self._engine.errors as error:
+                # An engine may quote the value that it failed on.
+                detail = type(error).__name__ if self._is_personal else first_line(error)
+                raise LakeLogicError(
+                    f"{self._contract.name}: {self._engine.name} failed: {detail}. Nothing was published. "
+                    "If memory and disk are not short, please report this."
+                ) from None
+
+    def _call_external_logic(self, handoff: Handoff) -> None:
+        """The rest of the plan, the quarantine's columns included, depends on what it returns."""
+        logic = self._contract.external_logic
+        assert logic is not None
+        name = logic.engine or self._engine.name
+        read: list[Piece] = []
+        with self._evaluation(Sinks(raw=read.append), None) as evaluation:
+            good = self._frame(list(evaluation.through(self._pieces(), handoff.stages)), handoff.schema, name)
+            links = {
+                link: self._frame(list(evaluation.across(relation)), schema, name)
+                for link, (relation, schema) in handoff.links.items()
+            }
+        returned = external_logic.call(self._contract, logic, good, links, name, discreet=self._is_personal)
+        self._read, self._returned = read, Batch([Delivery(frame_input(returned))], Guide())
+        self._seen = replace(self._seen, returned=_seen(self._returned))
+        self.plan = self._compiled()
+
+    def _frame(self, pieces: Sequence[Piece], schema: Schema, engine: str) -> Any:
+        frame = self._engine.export(pieces, schema)
+        if engine == self._engine.name:
+            return frame
+        other, batch = create_engine(engine), Batch([Delivery(frame_input(frame))], Guide())
+        return rows_as_read(batch, other, other.read(batch))
+
+
+def rows_as_read(batch: Batch, engine: Engine, pieces: Iterable[Piece]) -> Any:
+    """A batch's pieces as one of the engine's frames."""
+    columns = {source.name: source.as_written for source in batch.shape.columns}
+    as_written = Builder(Scan(ROWS, batch.shape.physical), Names()).select(columns.values())
+    schema = {name: column.type for name, column in columns.items()}
+    return engine.export([engine.run(as_written, piece) for piece in pieces], schema)

@@ -1,0 +1,1 @@
+"""From a load plan to a commit."""

@@ -1,0 +1,62 @@
+"""Compacting a contract's tables, on request or after a run."""
+
+from dataclasses import dataclass
+
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.contract.outputs import Compaction
+from lakelogic_dagster.errors import StorageError
+from lakelogic_dagster.storage.lake import Targets
+from lakelogic_dagster.storage.maintenance import compaction
+from lakelogic_dagster.storage.tables.delta_tables import LoggedTable
+from lakelogic_dagster.storage.tables.table import Target
+
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Compacted:
+    table: str
+    files_before: int
+    files_after: int
+    files_vacuumed: int = 0
+
+    @property
+    def is_changed(self) -> bool:
+        return self.files_after < self.files_before or self.files_vacuumed > 0
+
+    def __str__(self) -> str:
+        before = f"{self.files_before:,} {'file' if self.files_before == 1 else 'files'}"
+        done = (
+            f"joined into {self.files_after:,}" if self.files_after < self.files_before else "left as it was"
+        )
+        return f"{self.table}: {before}, {done}" + f"; {self.files_vacuumed:,} old ones deleted" * bool(
+            self.files_vacuumed
+        )
+
+
+def compact(
+    contract: Contract, targets: Targets, *, vacuum: bool = False, if_due: bool = False
+) -> list[Compacted]:
+    """With `if_due`, a few small files are left as they are. Tables that are not there yet are left out."""
+    settings = contract.materialization.compaction
+    settings = settings.model_copy(update={"vacuum": True}) if vacuum else settings
+    tables = [targets.good, *[targets.quarantine] * contract.quarantine.enabled]
+    return [done for target in tables if (done := _compact(target, targets.good, settings, if_due))]
+
+
+def _compact(target: Target, owner: Target, settings: Compaction, if_due: bool) -> Compacted | None:
+    for _ in range(_ATTEMPTS):
+        table = target.open()
+        before = len(table.files)
+        runs = compaction.small_neighbours(table.data_files, settings.target_size_mb << 20)
+        if if_due and sum(map(len, runs)) < settings.min_files:
+            runs = []
+        if table.schema is None:
+            return None
+        if not isinstance(table, LoggedTable):
+            return Compacted(str(target), before, before)
+        if not runs or compaction.join_files(table, runs, owner):
+            latest = table.reopened() if settings.vacuum else None
+            deleted = compaction.vacuum(latest, settings.vacuum_retention_hours) if latest else 0
+            return Compacted(str(target), before, before - sum(len(run) - 1 for run in runs), deleted)
+    raise StorageError(f"{target}: runs kept replacing its files, so it was not compacted. Try again later.")

@@ -1,1 +1,0 @@
-"""The exits from quarantine: listing, exporting, replaying and discarding its rows."""

@@ -1,0 +1,228 @@
+"""What a run found."""
+
+import datetime
+from dataclasses import asdict, dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from lakelogic_dagster.runtime.report.outcomes import ConsumerOutcome, DatasetOutcome, RuleOutcome
+
+if TYPE_CHECKING:
+    from lakelogic_dagster.storage.ledger.run_history import RunRecord
+
+__all__ = [
+    "ConsumerOutcome",
+    "Counts",
+    "DatasetOutcome",
+    "Report",
+    "RuleOutcome",
+    "TraceStep",
+    "WriteCounts",
+    "percent",
+]
+
+
+@dataclass(frozen=True)
+class Counts:
+    source: int = 0
+    added: int = 0
+    good: int = 0
+    quarantined: int = 0
+    removed: int = 0
+
+    @property
+    def adds_up(self) -> bool:
+        return self.source + self.added == self.good + self.quarantined + self.removed
+
+    def __str__(self) -> str:
+        added = f" + {self.added:,} added" if self.added else ""
+        removed = f" + {self.removed:,} removed" if self.removed else ""
+        sign = "=" if self.adds_up else "is not"
+        outcome = f"{self.good:,} good + {self.quarantined:,} quarantined{removed}"
+        return f"{self.source:,} source{added} {sign} {outcome}"
+
+
+@dataclass(frozen=True)
+class WriteCounts:
+    """What a merge or SCD2 did with each good row."""
+
+    inserted: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    superseded: int = 0
+    deleted: int = 0
+
+    @property
+    def total(self) -> int:
+        return sum(asdict(self).values())
+
+    def __str__(self) -> str:
+        return " + ".join(f"{count:,} {outcome}" for outcome, count in asdict(self).items())
+
+
+@dataclass(frozen=True)
+class TraceStep:
+    """One step of a run. `detail` says what was detected or decided."""
+
+    step: str
+    rows_in: int
+    rows_out: int
+    seconds: float
+    detail: str = ""
+    added: int = 0
+    removed: int = 0
+    quarantined: int = 0
+
+
+@dataclass(frozen=True)
+class Report:
+    dataset: str
+    version: str
+    engine: str
+    strategy: str
+    run_id: str
+    started_at: datetime.datetime
+    # The key of the time partition that was run.
+    partition: str | None = None
+    # The most source rows that were read, if the run was only of a sample.
+    sample: int | None = None
+    dry_run: bool = False
+    inputs: tuple[str, ...] = ()
+    # Inputs that were left out because an earlier run had consumed them.
+    skipped_inputs: int = 0
+    counts: Counts = Counts()
+    write_counts: WriteCounts | None = None
+    quarantine_ratio: Fraction = Fraction(0)
+    rules: tuple[RuleOutcome, ...] = ()
+    # Rows per failed cast, and for malformed records and unknown columns.
+    schema_failures: dict[str, int] = field(default_factory=dict)
+    schema_failed_rows: int = 0
+    # What differs from the contract without being a reason on a row, such as an absent field.
+    schema_notices: tuple[str, ...] = ()
+    unknown_columns: tuple[str, ...] = ()
+    dataset_rules: tuple[DatasetOutcome, ...] = ()
+    service_levels: tuple[DatasetOutcome, ...] = ()
+    # Empty where there was no good row to judge.
+    consumers: tuple[ConsumerOutcome, ...] = ()
+    # Why the good rows may not be published.
+    gates: tuple[str, ...] = ()
+    published: bool = False
+    # What a dry run would do to the good table.
+    table_changes: tuple[str, ...] = ()
+    # Why more was read or replaced than usual.
+    notes: tuple[str, ...] = ()
+    trace: tuple[TraceStep, ...] = ()
+
+    @property
+    def ledger(self) -> list[TraceStep]:
+        """The steps that changed the number of rows."""
+        return [step for step in self.trace if step.added or step.removed or step.quarantined]
+
+    def reasons(self) -> list[tuple[str, int]]:
+        """Rows per reason, commonest first. A row can have several."""
+        counted = [*self.schema_failures.items()]
+        for outcome in self.rules:
+            rule = outcome.rule
+            counted.append(
+                (
+                    rule.name if rule.severity == "error" else f"{rule.name} ({rule.severity}, kept)",
+                    outcome.failed,
+                )
+            )
+        return sorted((pair for pair in counted if pair[1]), key=lambda pair: -pair[1])
+
+    def as_record(self) -> "RunRecord":
+        from lakelogic_dagster.storage.ledger.run_history import RunRecord
+
+        return RunRecord(
+            run_id=self.run_id,
+            started_at=self.started_at.replace(tzinfo=datetime.UTC),
+            version=self.version,
+            published=self.published,
+            reasons=dict(self.reasons()),
+            failed_dataset_rules=[one.rule.name for one in self.dataset_rules if not one.passed],
+            breached_consumers=[one.consumer.name for one in self.consumers if not one.passed],
+            **asdict(self.counts),
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "dataset": self.dataset,
+            "version": self.version,
+            "engine": self.engine,
+            "strategy": self.strategy,
+            "run_id": self.run_id,
+            "started_at": self.started_at.replace(tzinfo=datetime.UTC).isoformat(),
+            "partition": self.partition,
+            "sample": self.sample,
+            "dry_run": self.dry_run,
+            "inputs": list(self.inputs),
+            "skipped_inputs": self.skipped_inputs,
+            "counts": asdict(self.counts),
+            "write_counts": asdict(self.write_counts) if self.write_counts else None,
+            "quarantine_ratio": float(self.quarantine_ratio),
+            "row_rule_failures": [one.as_dict() for one in self.rules],
+            "schema_failures": [
+                {"name": name, "count": count} for name, count in self.schema_failures.items()
+            ],
+            "schema_notices": list(self.schema_notices),
+            "unknown_columns": list(self.unknown_columns),
+            "dataset_rules": [one.as_dict() for one in self.dataset_rules],
+            "service_levels": [one.as_dict() for one in self.service_levels],
+            "consumers": [one.as_dict() for one in self.consumers],
+            "gates": list(self.gates),
+            "published": self.published,
+            "table_changes": list(self.table_changes),
+            "notes": list(self.notes),
+            "trace": [asdict(step) for step in self.trace],
+        }
+
+    def summary(self) -> str:
+        missed = (one for one in self.service_levels if not one.passed)
+        levels = (f"  Service level missed: {one.rule.name} ({one.detail})" for one in missed)
+        return "\n".join([self._of_batch(), *levels])
+
+    def _of_batch(self) -> str:
+        marks = [
+            self.partition,
+            self.sample and f"sample of {self.sample:,}",
+            self.dry_run and "dry run",
+        ]
+        title = self.dataset + "".join(f" [{mark}]" for mark in marks if mark)
+        if self.skipped_inputs and not self.inputs:
+            lines = [f"{title}: no new input ({self.skipped_inputs:,} already loaded)"]
+            return "\n".join([*lines, *(f"  Note: {note}" for note in self.notes)])
+        lines = [f"{title}: {self.counts}"]
+        if self.counts.good or self.counts.quarantined:
+            ratio = self.quarantine_ratio
+            lines.append(f"  {percent(1 - ratio)} passed, {percent(ratio)} quarantined")
+        for step in (step for step in self.ledger if not step.quarantined):
+            changes = [
+                f"{count:,} {word}"
+                for count, word in ((step.added, "added"), (step.removed, "removed"))
+                if count
+            ]
+            lines.append(f"  {step.step}: {step.rows_in:,} in, {step.rows_out:,} out ({', '.join(changes)})")
+        if self.write_counts and not self.gates:
+            lines.append(f"  {self.strategy}: {self.write_counts}")
+        reasons = self.reasons()
+        width = len(f"{reasons[0][1]:,}") if reasons else 0
+        lines += [f"  {count:>{width},}  {reason}" for reason, count in reasons]
+        lines += [
+            f"  Dataset rule failed: {one.rule.name} ({one.detail})"
+            for one in self.dataset_rules
+            if not one.passed
+        ]
+        lines += [f"  Warning: {one.message}" for one in self.consumers if not (one.passed or one.is_gate)]
+        lines += [f"  Note: {notice}" for notice in (*self.schema_notices, *self.notes)]
+        lines += [f"  Would {change}" for change in self.table_changes]
+        lines += [f"  Gate: {gate}" for gate in self.gates]
+        return "\n".join(lines)
+
+
+def percent(share: Fraction | Decimal) -> str:
+    """Never rounded to 0% or 100% when it is neither."""
+    value = float(share) * 100
+    digits = next((n for n in range(1, 9) if f"{value:.{n}f}" not in (f"{0:.{n}f}", f"{100:.{n}f}")), 1)
+    return f"{value:.{digits}f}%"

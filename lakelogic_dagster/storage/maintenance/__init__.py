@@ -1,0 +1,1 @@
+"""Compacting tables and clearing landing folders."""

@@ -1,0 +1,104 @@
+"""Joining a Delta table's small files. No row changes, and the log says so."""
+
+import contextlib
+import json
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+from deltalake import DeltaTable
+from deltalake.exceptions import CommitFailedError
+from deltalake.transaction import AddAction, RemoveAction
+
+from lakelogic_dagster.errors import StorageError
+from lakelogic_dagster.sources.delta import DataFile
+from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.storage.staging import staging_for
+from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.delta_tables import LoggedTable
+from lakelogic_dagster.storage.tables.table import Target
+
+
+def small_neighbours(files: Sequence[DataFile], target_bytes: int) -> list[list[DataFile]]:
+    """Runs of files that fit in one. Only those that follow each other in a partition, to keep its order."""
+    runs: defaultdict[str, list[list[DataFile]]] = defaultdict(list)
+    filled: dict[str, int] = {}
+    for file in files:
+        key = repr(sorted(file.partition.items()))
+        if key not in filled or filled[key] + file.size > target_bytes:
+            runs[key].append([])
+            filled[key] = 0
+        runs[key][-1].append(file)
+        filled[key] += file.size
+    return [run for of_partition in runs.values() for run in of_partition if len(run) > 1]
+
+
+def join_files(table: LoggedTable, runs: Sequence[Sequence[DataFile]], owner: Target) -> bool:
+    """One commit, between those of runs that write to `owner`. False if one took a file away meanwhile."""
+    log = table.log
+    assert log is not None
+    with staging_for(owner) as staging, writing(table.path):
+        written_at = _times(log)
+        added: list[AddAction] = []
+        for run in runs:
+            file = staging.scratch / f"part-00000-{uuid.uuid4().hex}.parquet"
+            added.append(_joined(table, run, file, written_at[run[0].name]))
+        now = time.time_ns() // 1_000_000
+        removed = [RemoveAction(file.name, False, now) for run in runs for file in run]
+        for action in added:
+            table.file(action.path).move_here(staging.scratch / action.path)
+        try:
+            with owner.lock():
+                log.create_write_transaction(
+                    [*added, *removed], "append", log.schema(), [*table.partition_by]
+                )
+        except CommitFailedError:
+            # It may have met itself, if its answer was lost.
+            if added[0].path in table.reopened().files:
+                return True
+            for action in added:
+                with contextlib.suppress(OSError):
+                    table.file(action.path).delete()
+            return False
+    return True
+
+
+def _times(log: DeltaTable) -> dict[str, int]:
+    actions = pa.table(log.get_add_actions(flatten=False)).select(["path", "modification_time"])
+    return {unquote(add["path"]): add["modification_time"] for add in actions.to_pylist()}
+
+
+def _joined(table: LoggedTable, run: Sequence[DataFile], file: Path, written_at: int) -> AddAction:
+    """It takes the time of the first, and so its place in the order of the files."""
+    schema = table.schema or {}
+
+    def rows() -> Iterator[pa.Table]:
+        for one in run:
+            with table.file(one.name).on_disk() as small:
+                yield from parquet.read(small, schema, constants=one.partition)
+
+    parquet.write(file, rows(), schema)
+    count = parquet.count_rows([file])
+    if count != (expected := sum(one.count_rows(table.path) for one in run)):
+        raise StorageError(
+            f"{table.path}: files that the log gives {expected:,} rows hold {count:,}, so nothing was "
+            "compacted. Restore them."
+        )
+    stats = json.dumps({"numRecords": count})
+    return AddAction(
+        file.name, file.stat().st_size, dict(table.partition_of(run[0])), written_at, False, stats
+    )
+
+
+def vacuum(table: LoggedTable, retention_hours: int | None) -> int:
+    """Delete the files that no version since then needs. Returns how many."""
+    assert table.log is not None
+    with writing(table.path):
+        deleted = table.log.vacuum(
+            retention_hours, dry_run=False, enforce_retention_duration=False, full=True
+        )
+    return len(deleted)

@@ -1,0 +1,1 @@
+"""The quarantine table, and the decisions that it keeps."""

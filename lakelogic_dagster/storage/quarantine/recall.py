@@ -1,0 +1,210 @@
+"""Finding the corrections and discards that apply to a batch, so that reading again undoes none."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakelogic_dagster.names import squeezed_key
+from lakelogic_dagster.plan import parts
+from lakelogic_dagster.plan.quarantine import (
+    CORRECTION_COLUMN,
+    DISCARDED,
+    INPUT_COLUMN,
+    RAW_COLUMN,
+    ROW_COLUMN,
+    RUN_COLUMN,
+    SOURCE_COLUMN,
+    STATE_COLUMN,
+)
+from lakelogic_dagster.plan.shape import SECRET_VARIABLE
+from lakelogic_dagster.sources.decisions import Decision, Decisions
+from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.sources.inputs import Content, Delivery, Input, short_digest
+from lakelogic_dagster.sources.portions import reading
+from lakelogic_dagster.sources.quarantined import corrected_cells
+from lakelogic_dagster.sources.raw_records import Identity
+from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.table import QuarantineTable
+
+
+def recalled(
+    held: QuarantineTable | None,
+    deliveries: Sequence[Delivery],
+    guide: Guide,
+    spent_runs: Collection[str],
+    partition: str | None,
+) -> tuple[Delivery, ...]:
+    """The inputs of `spent_runs` were taken for good, so an equal record in another input is a new one.
+
+    So is one in another partition than `partition`, which is None where all partitions share their inputs.
+    """
+    if held is None or held.decided is None or not deliveries:
+        return tuple(deliveries)
+    by_file_name: defaultdict[str, list[Entry]] = defaultdict(list)
+    for entry in _candidates(held, _files_about(held, deliveries, spent_runs)):
+        if partition is None or entry.partition in (None, partition):
+            by_file_name[Path(entry.source or "").name].append(entry)
+    names = {delivery.input.name for delivery in deliveries}
+
+    def amended(delivery: Delivery) -> Delivery:
+        source = delivery.input
+        with reading(source, guide):
+            entries = [
+                entry
+                for entry in by_file_name.get(Path(source.name).name, ())
+                if (entry.source == source.name or (entry.source not in names and is_version(entry, source)))
+                and (entry.input == delivery.id or entry.run_id not in spent_runs)
+            ]
+            if not any(map(_is_decided, entries)):
+                return delivery
+            decisions, lost = _decisions(entries, source, guide)
+        notice = (
+            f"{source.name}: the corrections of {lost:,} of its records are not applied in full, because a "
+            "masked value is not stored. Correct them in the source."
+        )
+        notices = filter(None, [delivery.notice, notice if lost else None])
+        return replace(delivery, decisions=decisions, notice=" ".join(notices) or None)
+
+    return tuple(map(amended, deliveries))
+
+
+def is_version(entry: Entry, source: Input) -> bool:
+    """Whether the input has the content that the entry came from, even if it has moved."""
+    return short_digest(entry.source or "", source.content.digest) == entry.input
+
+
+def unchanged_records(source: Input, guide: Guide) -> Callable[[Entry], bool]:
+    """Tells whether an entry's record is still in the input, under its number."""
+
+    @functools.cache
+    def kept(content: tuple[str, int]) -> int:
+        return source.records_in_place(Content(*content), guide)
+
+    def is_there(entry: Entry) -> bool:
+        content = entry.reading.content
+        return is_version(entry, source) or bool(content and (entry.row or 0) <= kept(content))
+
+    return is_there
+
+
+def _is_decided(entry: Entry) -> bool:
+    return entry.state == DISCARDED or entry.correction_text is not None
+
+
+def _files_about(
+    held: QuarantineTable, deliveries: Sequence[Delivery], spent_runs: Collection[str]
+) -> list[str]:
+    """Those that may have entries for these deliveries. Footers cut paths short, so those come last."""
+    ids, names = {one.id for one in deliveries}, {Path(one.input.name).name for one in deliveries}
+
+    def is_about(file: str) -> bool:
+        if not ids.isdisjoint(held.values_in(file, INPUT_COLUMN)):
+            return True
+        if spent_runs and all(run in spent_runs for run in held.values_in(file, RUN_COLUMN)):
+            return False
+        return any(Path(source or "").name in names for source in held.values_in(file, SOURCE_COLUMN))
+
+    return list(filter(is_about, held.table.files))
+
+
+def _candidates(held: QuarantineTable, files: Sequence[str]) -> list[Entry]:
+    """The entries with a decision, and those whose records equal theirs. Oldest first."""
+
+    def is_decided(rows: pa.Table) -> pa.Array:
+        flags = pc.or_(pc.equal(rows[STATE_COLUMN], DISCARDED), rows[CORRECTION_COLUMN].is_valid())
+        return pc.and_(flags, rows[ROW_COLUMN].is_valid())
+
+    decided = list(held.entries(is_decided, files))
+    raws = pa.array({entry.raw for entry in decided}, pa.large_string())
+    twins = held.entries(lambda rows: pc.and_not(pc.is_in(rows[RAW_COLUMN], raws), is_decided(rows)), files)
+    return sorted([*decided, *(twins if decided else ())], key=lambda entry: entry.quarantined_at)
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    corrected: Entry | None
+    left_out: frozenset[str]
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> "_Verdict":
+        decided = [entry for entry in entries if _is_decided(entry)]
+        corrected = next((entry for entry in reversed(decided) if entry.correction_text), None)
+        discarded = (one for one in decided if one.state == DISCARDED and not one.is_of_query)
+        return cls(corrected, frozenset(one.part for one in discarded if one.part or one is decided[-1]))
+
+    @property
+    def outcome(self) -> tuple[str | None, frozenset[str]]:
+        return self.corrected.correction_text if self.corrected else None, self.left_out
+
+
+def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Any]) -> dict[Any, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[key(entry)].append(entry)
+    return groups
+
+
+def _is_unanimous(entries: Sequence[Entry]) -> bool:
+    """Whether equal records share one fate. If not, only their numbers tell them apart."""
+    verdict, latest = _Verdict.of(entries), max(one.quarantined_at for one in entries if _is_decided(one))
+    for entry in entries:
+        is_covered = verdict.corrected or any(parts.is_within(entry.part, one) for one in verdict.left_out)
+        if is_covered and not _is_decided(entry) and entry.quarantined_at >= latest:
+            return False
+    return all(
+        len({_Verdict.of(record).outcome for record in _grouped(version, lambda one: one.row).values()}) == 1
+        for version in _grouped(filter(_is_decided, entries), lambda one: one.input).values()
+    )
+
+
+def _decisions(entries: Sequence[Entry], source: Input, guide: Guide) -> tuple[Decisions, int]:
+    """And how many of the corrections lack a masked value."""
+    is_there = unchanged_records(source, guide)
+    masked = (entry for entry in entries if entry.is_masked and _is_decided(entry) and is_there(entry))
+    by_number = {row: _Verdict.of(group) for row, group in _grouped(masked, lambda one: one.row).items()}
+    by_content: dict[tuple[Identity, int | None], _Verdict] = {}
+    legible = [one for one in entries if not one.is_masked or (guide.only_hashes and not one.fault)]
+    for content, group in _grouped(legible, lambda one: one.content).items():
+        if not any(map(_is_decided, group)):
+            continue
+        records = {None: group} if _is_unanimous(group) else _grouped(group, lambda one: one.row)
+        by_content |= {(content, row): _Verdict.of(record) for row, record in records.items()}
+    corrected = [one.corrected for one in (*by_number.values(), *by_content.values()) if one.corrected]
+    made = corrections_of(corrected, {}, guide)
+
+    def decision(verdict: _Verdict) -> Decision:
+        own = made[verdict.corrected.id] if verdict.corrected else Decision()
+        return replace(own, left_out=verdict.left_out)
+
+    decisions = Decisions(
+        {key: decision(one) for key, one in by_content.items()},
+        {key: decision(one) for key, one in by_number.items()},
+        hashed=frozenset(
+            frozenset(map(squeezed_key, one.reading.masked)) for one in legible if one.is_masked
+        ),
+        secret=os.environ.get(SECRET_VARIABLE, ""),
+    )
+    lost = {
+        entry.id for entry in corrected if any(isinstance(one, dict) for one in entry.correction.values())
+    }
+    return decisions, len(lost)
+
+
+def corrections_of(
+    entries: Iterable[Entry], unstored: Mapping[str, Mapping[str, Any]], guide: Guide
+) -> dict[str, Decision]:
+    """By the entries' ids. `unstored` has the new values of masked cells."""
+    found = {}
+    for group in _grouped(entries, lambda one: one.reading_text).values():
+        values = [{**entry.correction, **unstored.get(entry.id, {})} for entry in group]
+        known = [{name: one for name, one in cells.items() if not isinstance(one, dict)} for cells in values]
+        for entry, cells in zip(group, corrected_cells(group[0].reading, known, guide), strict=True):
+            found[entry.id] = Decision(entry.raw, entry.reading_text, entry.correction_text, cells)
+    return found

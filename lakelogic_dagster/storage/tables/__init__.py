@@ -1,0 +1,1 @@
+"""One table interface, and each format behind it."""

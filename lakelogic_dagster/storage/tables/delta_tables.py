@@ -1,0 +1,249 @@
+"""A Delta table that a run writes to. Engines write the Parquet files, and `deltalake` commits them."""
+
+import contextlib
+import dataclasses
+import json
+import time
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, Transaction
+from deltalake import Schema as DeltaSchema
+from deltalake.exceptions import DeltaError
+from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+
+from lakelogic_dagster.arrow_types import stored_schema
+from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.errors import SourceError, StorageError
+from lakelogic_dagster.names import matches
+from lakelogic_dagster.sources.delta import (
+    LABEL_PREFIX,
+    DataFile,
+    Labels,
+    Snapshot,
+    TableInput,
+    open_snapshot,
+)
+from lakelogic_dagster.sources.locations import LocalLocation, Location
+from lakelogic_dagster.storage.guard import OvertakenError, writing
+from lakelogic_dagster.storage.tables import parquet, replacing, uncommitted
+from lakelogic_dagster.storage.tables.table import APPLICATION, OWN_FOLDER, Change, Partition, Table, Target
+
+
+@dataclasses.dataclass(frozen=True)
+class DeltaTarget(Target):
+    format = "delta"
+    # Set with the next commit, where the table has others.
+    properties: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
+
+    @property
+    def own_folder(self) -> Location:
+        return self.place / OWN_FOLDER
+
+    def open(self, partition_by: Sequence[str] = ()) -> "LoggedTable":
+        return LoggedTable(self, partition_by)
+
+    def as_input(self, name: str) -> TableInput | None:
+        snapshot = open_snapshot(self.place, SourceError)
+        return TableInput(name, self.place, snapshot) if snapshot else None
+
+
+class LoggedTable(Table):
+    def __init__(self, target: DeltaTarget, partition_by: Sequence[str]) -> None:
+        super().__init__(target)
+        self._properties = dict(target.properties)
+        self._snapshot = snapshot = open_snapshot(self.path, StorageError)
+        self.schema = snapshot.schema if snapshot else None
+        self.data_files = snapshot.files if snapshot else ()
+        self.partition_by = list(snapshot.table.metadata().partition_columns if snapshot else partition_by)
+        self.labels = snapshot.labels if snapshot else {}
+        # A commit moves the snapshot's table object on.
+        self._marker = self.transaction(APPLICATION)
+        if snapshot and (unsupported := _unsupported(snapshot)):
+            raise StorageError(f"{self.path}: the table has {unsupported}, which this version cannot write.")
+
+    @property
+    def marker(self) -> int | None:
+        return self._marker
+
+    def transaction(self, application: str) -> int | None:
+        with writing(self.path):
+            return self._snapshot.table.transaction_version(application) if self._snapshot else None
+
+    @property
+    def log(self) -> DeltaTable | None:
+        return self._snapshot.table if self._snapshot else None
+
+    @property
+    def _is_repartitioned(self) -> bool:
+        """By a full refresh. Only replacing a table changes its partitions."""
+        return self.log is not None and self.log.metadata().partition_columns != self.partition_by
+
+    def reopened(self) -> "LoggedTable":
+        assert isinstance(self.target, DeltaTarget)
+        return self.target.open(self.partition_by)
+
+    def file(self, name: str) -> Location:
+        return self.path / name
+
+    def flush(self) -> None:
+        """`deltalake` leaves its log to the system's cache. A reader needs it from the last checkpoint on."""
+        if not (isinstance(self.path, LocalLocation) and self.log):
+            return
+        folder = self.path.path
+        log, own = folder / "_delta_log", folder / OWN_FOLDER
+        paths = [own / "loads", own, folder, folder.parent]
+        for version in range(self.log.version(), -1, -1):
+            paths += [log / f"{version:020}.json", checkpoint := log / f"{version:020}.checkpoint.parquet"]
+            if checkpoint.exists():
+                break
+        for path in filter(Path.exists, [*paths, log / "_last_checkpoint", log]):
+            replacing.flush(path)
+
+    def _commit(self, change: Change) -> list[Location]:
+        schema, removed = change.schema, change.removed
+        # `deltalake` would commit such a schema, and then be unable to open the table.
+        if self._snapshot and (lost := [name for name in self.partition_by if name not in schema]):
+            raise StorageError(
+                f"{self.path}: the table is partitioned by '{lost[0]}', and the rows spell it otherwise. "
+                "Declare that field in the model, or rebuild the table."
+            )
+        before, gone = self.schema or {}, set(removed)
+        is_retyped = any(schema.get(name) != datatype for name, datatype in before.items())
+        kept = [file for file in self.data_files if file.name not in gone]
+        # Delta cannot change a column's type in place, so the rows that stay are written again.
+        copied, token = kept if is_retyped else [], uuid.uuid4().hex
+        names = [f"part-{number:05}-{token}.parquet" for number in range(len(copied) + len(change.staged))]
+        is_reshaped = list(before) != list(schema) or change.labels != self.labels or self._is_repartitioned
+        replaces_all = is_retyped or (not kept and (bool(removed) or is_reshaped))
+        with uncommitted.announced(self, change.transactions[APPLICATION], names):
+            actions: list[AddAction] = []
+            for name, (file, partition) in zip(names, self._fitted(copied, change), strict=True):
+                actions.append(self._move_in(file, name, partition, actions))
+            self._land(actions, None if replaces_all else removed, change)
+        return [self.file(name) for name in names[len(copied) :]]
+
+    def _fitted(self, copied: Sequence[DataFile], change: Change) -> Iterator[tuple[Path, Partition]]:
+        schema, scratch = change.schema, change.scratch
+        for old in copied:
+            with self.file(old.name).on_disk() as file:
+                copy = parquet.rewritten(file, schema, scratch, constants=old.partition)
+            yield copy, self.partition_of(old)
+        for file in change.staged:
+            fitting = file if parquet.fits(file, schema) else parquet.rewritten(file, schema, scratch)
+            yield fitting, change.partitions.get(file, {})
+
+    def partition_of(self, file: DataFile) -> Partition:
+        return {name: _spelled(file.partition.get(name)) for name in self.partition_by}
+
+    def _land(self, added: list[AddAction], removed: Collection[str] | None, change: Change) -> None:
+        properties = CommitProperties(
+            custom_metadata={"lakelogic_run_id": change.run_id},
+            # Tried again, the commit that creates a table would land on top of another's.
+            max_commit_retries=None if self._snapshot else 0,
+            app_transactions=[Transaction(*version) for version in change.transactions.items()],
+        )
+        try:
+            self._write_log(added, removed, change.schema, change.labels, properties)
+        except (DeltaError, OSError, OvertakenError):
+            # A commit can land while its answer is lost.
+            latest = self.reopened()
+            if latest.marker == change.transactions[APPLICATION]:
+                return
+            if latest.marker == self.marker and set(self.files) <= set(latest.files):
+                raise
+            raise OvertakenError(self.path) from None
+
+    def _write_log(
+        self,
+        added: list[AddAction],
+        removed: Collection[str] | None,
+        schema: Schema,
+        labels: Labels,
+        properties: CommitProperties,
+    ) -> None:
+        """With `removed` None, the added files and the schema take the place of all that there is."""
+        metadata = {
+            name: {LABEL_PREFIX + key: value for key, value in labels.get(name, {}).items()}
+            for name in schema
+        }
+        fields = [field.with_metadata(metadata[field.name]) for field in stored_schema(schema)]
+        delta_schema = DeltaSchema.from_arrow(pa.schema(fields))
+        by = [next(iter(matches(name, schema)), name) for name in self.partition_by]
+        if self._snapshot is None or (removed is None and self._is_repartitioned):
+            uri, options = self.path.for_delta()
+            held = self._snapshot.table.metadata().configuration if self._snapshot else {}
+            self._properties = {**held, **self._properties}
+            create_table_with_add_actions(
+                uri,
+                delta_schema,
+                added,
+                mode="overwrite" if self._snapshot else "error",
+                partition_by=by,
+                storage_options=options,
+                commit_properties=properties,
+            )
+            if self._properties:
+                # `deltalake` creates no table with properties that it does not know. The rows have landed,
+                # so a failure is left for the next commit to report.
+                with contextlib.suppress(DeltaError, OSError):
+                    self._set_properties(DeltaTable(uri, storage_options=options))
+            return
+        table, version = self._snapshot.table, self._snapshot.table.version()
+        if not self._properties.items() <= table.metadata().configuration.items():
+            self._set_properties(table)
+        if removed is None:
+            self._check_not_overtaken(table, version, ())
+            table.create_write_transaction(
+                [*added], "overwrite", delta_schema, by, commit_properties=properties
+            )
+            return
+        if new := [field for field in delta_schema.fields if field.name not in self._snapshot.schema]:
+            table.alter.add_columns(new)
+        for name in self._snapshot.schema:
+            if labels.get(name) != self.labels.get(name):
+                table.alter.set_column_metadata(name, metadata[name])
+        self._check_not_overtaken(table, version, removed)
+        now = time.time_ns() // 1_000_000
+        removals = [RemoveAction(name, True, now) for name in removed]
+        table.create_write_transaction(
+            [*added, *removals], "append", delta_schema, by, commit_properties=properties
+        )
+
+    def _set_properties(self, table: DeltaTable) -> None:
+        table.alter.set_table_properties(self._properties, raise_if_not_exists=False)
+
+    def _check_not_overtaken(self, table: DeltaTable, version: int, removed: Collection[str]) -> None:
+        """Altering a table is a commit of its own, and moves the object past any that came before it."""
+        is_gone = table.version() != version and removed and not set(removed) <= set(self.reopened().files)
+        if is_gone or table.transaction_version(APPLICATION) != self.marker:
+            raise OvertakenError(self.path)
+
+    def _move_in(
+        self, file: Path, name: str, partition: Partition, earlier: Sequence[AddAction]
+    ) -> AddAction:
+        size, stats = file.stat().st_size, json.dumps({"numRecords": parquet.count_rows([file])})
+        self.file(name).move_here(file)
+        # Readers of ours take files by this time, which keeps the rows in the order of their writing.
+        written_at = max(time.time_ns() // 1_000_000, earlier[-1].modification_time + 1 if earlier else 0)
+        return AddAction(name, size, dict(partition), written_at, True, stats)
+
+
+def _spelled(value: object) -> str | None:
+    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _unsupported(snapshot: Snapshot) -> str:
+    """Committing finished files would pass by what another writer has set up."""
+    metadata, fields = snapshot.table.metadata(), snapshot.table.schema().fields
+    found = {
+        **dict.fromkeys(sorted(snapshot.features), True),
+        "CHECK constraints": any(key.startswith("delta.constraints.") for key in metadata.configuration),
+        # What was consumed would be forgotten with our transaction.
+        "expiring transactions": "delta.setTransactionRetentionDuration" in metadata.configuration,
+        "NOT NULL columns": any(not field.nullable for field in fields),
+        "generated columns": any("delta.generationExpression" in field.metadata for field in fields),
+    }
+    return " and ".join(name for name, is_present in found.items() if is_present)

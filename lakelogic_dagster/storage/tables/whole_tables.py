@@ -1,0 +1,135 @@
+"""What the formats without a log share. To a run, such a table is one file, of which it takes a copy."""
+
+import json
+import shutil
+import uuid
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lakelogic_dagster.errors import SourceError, StorageError
+from lakelogic_dagster.sources.delta import DataFile, Labels, TableInput
+from lakelogic_dagster.sources.locations import LocalLocation, Location
+from lakelogic_dagster.sources.private_folders import PrivateFolder
+from lakelogic_dagster.storage.guard import OvertakenError, writing
+from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.rows import FileRows, FilesInput
+from lakelogic_dagster.storage.tables.table import Change, Table, Target
+
+FORMAT = 1
+_ATTEMPTS = 5
+
+
+@dataclass(frozen=True)
+class State:
+    """What Delta would keep in its log. It is committed with the rows."""
+
+    transactions: Mapping[str, int]
+    labels: Labels
+    # Changes whenever a commit changes the rows.
+    rows_id: str
+    run_id: str = ""
+
+    def to_json(self, **more: object) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self), **more})
+
+    @classmethod
+    def from_json(cls, text: str | bytes, table: object) -> "State":
+        try:
+            found = json.loads(text)
+            if found["format"] > FORMAT:
+                raise StorageError(f"{table}: a newer version of lakelogic_dagster wrote this. Upgrade.")
+            return cls(found["transactions"], found["labels"], found["rows_id"], found["run_id"])
+        except (ValueError, KeyError, TypeError):
+            raise StorageError(f"{table}: the record of its commits is damaged. Restore it.") from None
+
+
+@dataclass(frozen=True)
+class _Held(LocalLocation):
+    """A file whose private folder lasts as long as this does."""
+
+    folder: PrivateFolder = field(repr=False, compare=False)
+
+    @classmethod
+    def within(cls, folder: PrivateFolder, name: str) -> "_Held":
+        return cls(folder.path / name, folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalLocation, (self.path,)
+
+
+class WholeTarget(Target):
+    @abstractmethod
+    def open(self, partition_by: Sequence[str] = ()) -> "WholeTable": ...
+
+    def as_input(self, name: str) -> TableInput | None:
+        for _ in range(_ATTEMPTS):
+            try:
+                return self.open().as_input(name)
+            except OvertakenError:
+                continue
+            except StorageError as error:
+                raise SourceError(f"{name}: {error}") from None
+        raise SourceError(f"{name}: {self} kept changing while it was read. Run again.")
+
+
+class WholeTable(Table):
+    def __init__(self, target: WholeTarget) -> None:
+        super().__init__(target)
+        self.schema, self.data_files, self.labels = None, (), {}
+        self._state = State({}, {}, "foreign")
+        self._copies: dict[str, LocalLocation] = {}
+
+    def _found(self, state: State, rows: int, size: int) -> None:
+        self._state, self.labels = state, state.labels
+        self.data_files = [DataFile(f"{state.rows_id}.parquet", {}, size, rows)] if rows else []
+
+    def transaction(self, application: str) -> int | None:
+        return self._state.transactions.get(application)
+
+    def file(self, name: str) -> LocalLocation:
+        if name not in self._copies:
+            with writing(self.path):
+                self._copy_to((copy := _Held.within(PrivateFolder(), name)).path)
+            self._copies[name] = copy
+        return self._copies[name]
+
+    def as_input(self, name: str) -> TableInput | None:
+        files = [FileRows(self.file(one.name), one.size, self.rows) for one in self.data_files]
+        if self.schema is None:
+            return None
+        return FilesInput(name, files, self.schema, self.labels, self._version())
+
+    def _version(self) -> str:
+        return self._state.rows_id
+
+    @abstractmethod
+    def _copy_to(self, file: Path) -> None:
+        """Write the rows as Parquet, or raise `OvertakenError` if they are not those that were opened."""
+
+    @abstractmethod
+    def _write(self, change: Change, state: State) -> None: ...
+
+    def _commit(self, change: Change) -> list[Location]:
+        is_same = self.schema == change.schema and not change.staged and not change.removed
+        rows_id = self._state.rows_id if is_same else uuid.uuid4().hex
+        transactions = {**self._state.transactions, **change.transactions}
+        # Once the rows are committed, nothing may fail.
+        private = PrivateFolder()
+        added = [_Held.within(private, file.name) for file in change.staged]
+        for file, held in zip(change.staged, added, strict=True):
+            shutil.move(file, held.path)
+        moved = replace(change, staged=[one.path for one in added])
+        self._write(moved, State(transactions, change.labels, rows_id, change.run_id))
+        return list(added)
+
+    def _staying(self, change: Change) -> list[str]:
+        return [name for name in self.files if name not in change.removed]
+
+    def _rows_after(self, change: Change) -> Iterator[pa.Table]:
+        kept = [self.file(name).path for name in self._staying(change)]
+        return (rows for file in (*kept, *change.staged) for rows in parquet.read(file, change.schema))
