@@ -15,6 +15,8 @@ import pyarrow as pa
 from lakelogic_dagster.arrow_types import schema_of
 from lakelogic_dagster.datatypes import DataType, Schema
 from lakelogic_dagster.errors import LakeLogicError, SourceError
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
+from lakelogic_dagster.sources.delta_log import LOG_FOLDER, logged_statistics
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Content, Input, ParquetInput, Survey, numbered
 from lakelogic_dagster.sources.locations import LocalLocation, Location
@@ -33,11 +35,15 @@ if TYPE_CHECKING:
 Labels: TypeAlias = Mapping[str, Mapping[str, str]]
 # A label's key in a field's metadata starts with this.
 LABEL_PREFIX = "lakelogic."
+# The deliveries of a file that nothing is known about.
+ANY_DELIVERY = (0, 2**63 - 1)
 
 # Features under which a table's rows are still just the rows of its files.
 _PLAIN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 # `deltalake` reads a percent escape as another path, and panics at the rest.
 _NOT_IN_A_PATH = re.compile(r"%[0-9A-Fa-f]{2}|[\[\]|\x00-\x1f]" + ("" if os.name == "nt" else r"|\\"))
+# How we name data files. Other writers put dashes in the id, and the codec after it.
+_OUR_FILE = re.compile(r"part-\d{5,}-[0-9a-f]{32}\.parquet")
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,12 @@ class DataFile:
     partition: dict[str, object]
     size: int
     rows: int | None
+    # The least and the greatest delivery number that its rows may have. None if no row has one.
+    deliveries: tuple[int, int] | None = None
+    # Whether some row may have no delivery number.
+    has_unnumbered: bool = True
+    # In milliseconds. Files are read in this order.
+    written_at: int = 0
 
     def count_rows(self, table: Location) -> int:
         if self.rows is not None:
@@ -84,6 +96,16 @@ def _open(place: Location, version: int | None = None) -> "DeltaTable":
     return DeltaTable(uri, version, storage_options=options)
 
 
+def _has_log(place: LocalLocation) -> bool:
+    """Without listing all of it."""
+    with (
+        contextlib.suppress(FileNotFoundError, NotADirectoryError),
+        os.scandir(place.path / LOG_FOLDER) as log,
+    ):
+        return any(entry.name[0].isdigit() for entry in log)
+    return False
+
+
 def open_snapshot(
     place: Location, error_type: type[LakeLogicError], version: int | None = None
 ) -> Snapshot | None:
@@ -92,18 +114,19 @@ def open_snapshot(
 
     if symbol := _NOT_IN_A_PATH.search(str(place)):
         raise error_type(f"{place}: a Delta table's path cannot have {symbol[0]!r} in it. Choose another.")
-    if isinstance(place, LocalLocation) and not any((place.path / "_delta_log").glob("[0-9]*")):
-        return None
     try:
+        if isinstance(place, LocalLocation) and not _has_log(place):
+            return None
         table = _open(place, version)
         features = set(table.protocol().reader_features or ()) - _PLAIN_FEATURES
         if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
             features.add("columnMapping")
         schema = schema_of(pa.schema(table.schema().to_arrow()))
         actions = pa.RecordBatchReader.from_stream(table.get_add_actions(flatten=False)).read_all()
+        numbers = _delivery_statistics(place, table.version(), actions) if DELIVERY_COLUMN in schema else None
     except TableNotFoundError:
         return None
-    except (DeltaError, OSError) as error:
+    except (DeltaError, OSError, pa.ArrowException) as error:
         raise error_type(f"{place}: cannot open the Delta table: {place.explain(error)}.") from None
     wanted = [
         name
@@ -115,11 +138,39 @@ def open_snapshot(
     )
     if any(":/" in add["path"] for add in listed):
         raise error_type(f"{place}: the table names files outside its folder, which is not supported.")
-    files = (
-        DataFile(unquote(add["path"]), add.get("partition") or {}, add["size_bytes"], add["num_records"])
-        for add in listed
-    )
+    files = []
+    for add in listed:
+        name, rows = unquote(add["path"]), add["num_records"]
+        facts = (None, True) if numbers is None else _deliveries(name, rows, numbers.get(name))
+        partition = add.get("partition") or {}
+        files.append(DataFile(name, partition, add["size_bytes"], rows, *facts, add["modification_time"]))
     return Snapshot(table, schema, tuple(files), frozenset(features))
+
+
+def _delivery_statistics(place: Location, version: int, actions: pa.Table) -> dict[str, Sequence[Any]]:
+    """By file: the least and the greatest delivery number, and how many rows have none."""
+    names, columns = list(map(unquote, actions["path"].to_pylist())), actions.column_names
+    if "min" in columns and DELIVERY_COLUMN in actions["min"].type.names:
+        parts = (actions[key].combine_chunks().field(DELIVERY_COLUMN) for key in ("min", "max", "null_count"))
+        return dict(zip(names, zip(*(part.to_pylist() for part in parts), strict=True), strict=True))
+    return {
+        name: [(found.get(key) or {}).get(DELIVERY_COLUMN) for key in ("minValues", "maxValues", "nullCount")]
+        for name, found in logged_statistics(place, version, names).items()
+    }
+
+
+def _deliveries(
+    name: str, rows: int | None, statistics: Sequence[Any] | None
+) -> tuple[tuple[int, int] | None, bool]:
+    if statistics is None or rows is None:
+        return ANY_DELIVERY, True
+    least, greatest, nulls = statistics
+    if isinstance(least, int) and isinstance(greatest, int):
+        return (least, greatest), nulls != 0
+    # Ours have statistics for the column unless they are older than it.
+    if nulls == rows or (nulls is None and _OUR_FILE.fullmatch(name)):
+        return None, rows > 0
+    return ANY_DELIVERY, True
 
 
 class TableInput(ParquetInput):

@@ -16,6 +16,7 @@ class Scope:
         self.partition, self.is_refresh, self._contract = partition, is_refresh, contract
         self._wanted = [*contract.materialization.partition_by, *[PARTITION_COLUMN] * contract.has_slices]
         self.table = target.open(self._wanted)
+        self.table.check_writable()
         self.log = LoadLog(self.table, contract, partition, may_be_damaged=is_refresh and not partition)
         misfit = next(self._misfits(), None)
         # Whether the table starts afresh. A partition is refreshed alone, if the others can stay beside it.

@@ -1,24 +1,22 @@
 """Joining a Delta table's small files. No row changes, and the log says so."""
 
 import contextlib
-import json
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import DeltaTable
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
 from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.sources.delta import DataFile
+from lakelogic_dagster.sources.delta_log import logged_statistics
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.staging import staging_for
-from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables import parquet, statistics
 from lakelogic_dagster.storage.tables.delta_tables import LoggedTable
 from lakelogic_dagster.storage.tables.table import Target
 
@@ -41,12 +39,15 @@ def join_files(table: LoggedTable, runs: Sequence[Sequence[DataFile]], owner: Ta
     """One commit, between those of runs that write to `owner`. False if one took a file away meanwhile."""
     log = table.log
     assert log is not None
+    table.check_writable()
     with staging_for(owner) as staging, writing(table.path):
-        written_at = _times(log)
+        logged = logged_statistics(table.path, table.version, [file.name for run in runs for file in run])
         added: list[AddAction] = []
         for run in runs:
             file = staging.scratch / f"part-00000-{uuid.uuid4().hex}.parquet"
-            added.append(_joined(table, run, file, written_at[run[0].name]))
+            # Only the commits that wrote these files knew which columns are private.
+            had = [set(logged.get(one.name, {}).get("nullCount") or ()) for one in run]
+            added.append(_joined(table, run, file, set.intersection(*had)))
         now = time.time_ns() // 1_000_000
         removed = [RemoveAction(file.name, False, now) for run in runs for file in run]
         for action in added:
@@ -67,12 +68,7 @@ def join_files(table: LoggedTable, runs: Sequence[Sequence[DataFile]], owner: Ta
     return True
 
 
-def _times(log: DeltaTable) -> dict[str, int]:
-    actions = pa.table(log.get_add_actions(flatten=False)).select(["path", "modification_time"])
-    return {unquote(add["path"]): add["modification_time"] for add in actions.to_pylist()}
-
-
-def _joined(table: LoggedTable, run: Sequence[DataFile], file: Path, written_at: int) -> AddAction:
+def _joined(table: LoggedTable, run: Sequence[DataFile], file: Path, columns: Collection[str]) -> AddAction:
     """It takes the time of the first, and so its place in the order of the files."""
     schema = table.schema or {}
 
@@ -88,15 +84,16 @@ def _joined(table: LoggedTable, run: Sequence[DataFile], file: Path, written_at:
             f"{table.path}: files that the log gives {expected:,} rows hold {count:,}, so nothing was "
             "compacted. Restore them."
         )
-    stats = json.dumps({"numRecords": count})
+    stats = statistics.statistics_of(file, statistics.shown_columns(schema, columns, table.labels, ()))
     return AddAction(
-        file.name, file.stat().st_size, dict(table.partition_of(run[0])), written_at, False, stats
+        file.name, file.stat().st_size, dict(table.partition_of(run[0])), run[0].written_at, False, stats
     )
 
 
 def vacuum(table: LoggedTable, retention_hours: int | None) -> int:
     """Delete the files that no version since then needs. Returns how many."""
     assert table.log is not None
+    table.check_writable()
     with writing(table.path):
         deleted = table.log.vacuum(
             retention_hours, dry_run=False, enforce_retention_duration=False, full=True

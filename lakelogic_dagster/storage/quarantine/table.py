@@ -13,6 +13,7 @@ from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.quarantine import DISCARDED, ID_COLUMN, INPUT_COLUMN, STATE_COLUMN
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
 from lakelogic_dagster.sources.locations import Location
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.quarantine import entry_edits as edits
@@ -183,6 +184,7 @@ class QuarantineTable(QuarantineView):
             run_id=run_id,
             scratch=scratch,
             transactions=transactions or None,
+            statistics_of=(DELIVERY_COLUMN, "_lakelogic_processed_at", STATE_COLUMN),
         )
         return added[len(remainders) :]
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import json
+import functools
 import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ from lakelogic_dagster.sources.delta import (
 )
 from lakelogic_dagster.sources.locations import LocalLocation, Location
 from lakelogic_dagster.storage.guard import OvertakenError, writing
-from lakelogic_dagster.storage.tables import parquet, replacing, uncommitted
+from lakelogic_dagster.storage.tables import parquet, replacing, restores, statistics, uncommitted
 from lakelogic_dagster.storage.tables.table import APPLICATION, OWN_FOLDER, Change, Partition, Table, Target
 
 
@@ -61,12 +61,23 @@ class LoggedTable(Table):
         self.labels = snapshot.labels if snapshot else {}
         # A commit moves the snapshot's table object on.
         self._marker = self.transaction(APPLICATION)
-        if snapshot and (unsupported := _unsupported(snapshot)):
+        self.version = snapshot.table.version() if snapshot else -1
+
+    def check_writable(self) -> None:
+        if self._snapshot and (unsupported := _unsupported(self._snapshot)):
             raise StorageError(f"{self.path}: the table has {unsupported}, which this version cannot write.")
 
     @property
     def marker(self) -> int | None:
         return self._marker
+
+    @functools.cached_property
+    def restored_to(self) -> int | None:
+        if self._marker is None:
+            return None
+        with writing(self.path):
+            marker = restores.restored_marker(self.path, self.version)
+        return None if marker == self._marker else marker
 
     def transaction(self, application: str) -> int | None:
         with writing(self.path):
@@ -120,10 +131,19 @@ class LoggedTable(Table):
         replaces_all = is_retyped or (not kept and (bool(removed) or is_reshaped))
         with uncommitted.announced(self, change.transactions[APPLICATION], names):
             actions: list[AddAction] = []
+            shown = self._shown_columns(change)
             for name, (file, partition) in zip(names, self._fitted(copied, change), strict=True):
-                actions.append(self._move_in(file, name, partition, actions))
+                actions.append(self._move_in(file, name, partition, shown, actions))
             self._land(actions, None if replaces_all else removed, change)
         return [self.file(name) for name in names[len(copied) :]]
+
+    def _shown_columns(self, change: Change) -> Schema:
+        properties = {**(self.log.metadata().configuration if self.log else {}), **self._properties}
+        wanted = change.statistics_of
+        if wanted is None:
+            wanted = statistics.indexed_columns(change.schema, self.partition_by, properties)
+        hidden = [*change.private, *self.partition_by]
+        return statistics.shown_columns(change.schema, wanted, change.labels, hidden)
 
     def _fitted(self, copied: Sequence[DataFile], change: Change) -> Iterator[tuple[Path, Partition]]:
         schema, scratch = change.schema, change.scratch
@@ -222,9 +242,9 @@ class LoggedTable(Table):
             raise OvertakenError(self.path)
 
     def _move_in(
-        self, file: Path, name: str, partition: Partition, earlier: Sequence[AddAction]
+        self, file: Path, name: str, partition: Partition, shown: Schema, earlier: Sequence[AddAction]
     ) -> AddAction:
-        size, stats = file.stat().st_size, json.dumps({"numRecords": parquet.count_rows([file])})
+        size, stats = file.stat().st_size, statistics.statistics_of(file, shown)
         self.file(name).move_here(file)
         # Readers of ours take files by this time, which keeps the rows in the order of their writing.
         written_at = max(time.time_ns() // 1_000_000, earlier[-1].modification_time + 1 if earlier else 0)

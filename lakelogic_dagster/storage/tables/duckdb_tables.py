@@ -85,7 +85,7 @@ class _DuckDBTable(WholeTable):
                 )
         text, ((count,),) = self._record(connection, _STATE), rows.count("*").fetchall()
         state = State.from_json(text, self.target) if text else self._state
-        self._found(state, count, count * 8 * len(self.schema))
+        self._found(state, self.schema, count, count * 8 * len(self.schema))
 
     def _record(self, connection: "DuckDBPyConnection", name: str) -> bytes | None:
         if not _exists(connection, _RECORDS):

@@ -8,17 +8,22 @@ import os
 import shutil
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
 from lakelogic_dagster.arrow_types import schema_of, stored_schema
+from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.errors import StorageError
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
 from lakelogic_dagster.sources.delta import DataFile
 from lakelogic_dagster.sources.locations import LocalLocation, Location
 from lakelogic_dagster.sources.parquet_decoding import open_parquet
+from lakelogic_dagster.sources.private_folders import PrivateFolder
 from lakelogic_dagster.storage.guard import OvertakenError, writing
 from lakelogic_dagster.storage.tables import csv_text, parquet, replacing
+from lakelogic_dagster.storage.tables.delivery_runs import DeliveryRuns, exported
 from lakelogic_dagster.storage.tables.table import APPLICATION, OWN_FOLDER, Change
 from lakelogic_dagster.storage.tables.whole_tables import State, WholeTable, WholeTarget
 
@@ -68,9 +73,32 @@ class _FileTable(WholeTable):
     def _convert(self, own: Path, copy: Path) -> None: ...
 
     @abstractmethod
-    def _compose(self, file: Path, rows: Iterator[pa.Table], change: Change, state: State) -> None: ...
+    def _compose(self, file: Path, rows: Iterator[pa.Table], schema: Schema, state: State) -> None:
+        """The state is complete only once the rows have been read."""
 
     def _copy_to(self, file: Path) -> None:
+        if self.schema and self._state.deliveries:
+            parquet.write(file, self._numbered_rows(self._state.deliveries), self.schema)
+        else:
+            self._copy_exported(file)
+
+    def _rows_of(self, name: str, schema: Schema) -> Iterator[pa.Table]:
+        if name in self._copies or not self._state.deliveries:
+            return super()._rows_of(name, schema)
+        # This saves writing a copy with the numbers, only to read it again.
+        return (parquet.with_schema(rows, schema) for rows in self._numbered_rows(self._state.deliveries))
+
+    def _numbered_rows(self, runs: DeliveryRuns) -> Iterator[pa.Table]:
+        folder = PrivateFolder()
+        self._copy_exported(folder.path / "exported.parquet")
+
+        def rows() -> Iterator[pa.Table]:
+            # The folder lasts as long as this refers to it.
+            yield from parquet.read(folder.path / "exported.parquet", exported(self.schema or {}))
+
+        return runs.put_into(rows())
+
+    def _copy_exported(self, file: Path) -> None:
         if self._is_foreign:
             raise StorageError(
                 f"{self.path}: something else wrote or changed this file, so what it holds is not known. "
@@ -85,6 +113,9 @@ class _FileTable(WholeTable):
 
     def _write(self, change: Change, state: State) -> None:
         rows, own = self._rows_after(change), self.target.own_folder
+        if DELIVERY_COLUMN in change.schema:
+            runs = DeliveryRuns(list(change.schema).index(DELIVERY_COLUMN))
+            rows, state = runs.taken_from(rows), replace(state, deliveries=runs)
         with self.target.lock("replace"):
             if (
                 replacing.version_of(self.path) != self._found_version
@@ -94,7 +125,7 @@ class _FileTable(WholeTable):
             # On the file's own disk, for a rename. What a killed run left there is written over.
             unfinished = (own.path if isinstance(own, LocalLocation) else change.scratch) / "unfinished"
             try:
-                self._compose(unfinished, rows, change, state)
+                self._compose(unfinished, rows, exported(change.schema), state)
                 replacing.put(unfinished, self.path, instead_of=self._found_version)
             except OSError:
                 # A write can land while its answer is lost.
@@ -112,8 +143,8 @@ class _ParquetTable(_FileTable):
     def _describe(self, version: str) -> None:
         with contextlib.suppress(pa.ArrowInvalid), self.path.open() as stream, open_parquet(stream) as file:
             if text := (file.metadata.metadata or {}).get(APPLICATION.encode()):
-                self._found(State.from_json(text, self.path), file.metadata.num_rows, stream.size())
-                self.schema = schema_of(file.schema_arrow)
+                state = State.from_json(text, self.path)
+                self._found(state, schema_of(file.schema_arrow), file.metadata.num_rows, stream.size())
 
     def _convert(self, own: Path, copy: Path) -> None:
         try:
@@ -121,8 +152,8 @@ class _ParquetTable(_FileTable):
         except OSError:
             shutil.copyfile(own, copy)
 
-    def _compose(self, file: Path, rows: Iterator[pa.Table], change: Change, state: State) -> None:
-        parquet.write(file, rows, change.schema, {APPLICATION: state.to_json()})
+    def _compose(self, file: Path, rows: Iterator[pa.Table], schema: Schema, state: State) -> None:
+        parquet.write(file, rows, schema, lambda: {APPLICATION: state.to_json()})
 
 
 class _CsvTable(_FileTable):
@@ -136,17 +167,18 @@ class _CsvTable(_FileTable):
         with contextlib.suppress(FileNotFoundError):
             text = self._record(digest).read_bytes()
             state, found = State.from_json(text, self._record(digest)), json.loads(text)
-            self._found(state, found["rows"], size)
-            self.schema = schema_of(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(found["schema"]))))
+            schema = schema_of(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(found["schema"]))))
+            self._found(state, schema, found["rows"], size)
 
     def _convert(self, own: Path, copy: Path) -> None:
-        parquet.write(copy, csv_text.read(own, self.schema or {}), self.schema or {})
+        schema = exported(self.schema or {})
+        parquet.write(copy, csv_text.read(own, schema), schema)
 
-    def _compose(self, file: Path, rows: Iterator[pa.Table], change: Change, state: State) -> None:
-        count = csv_text.write(file, rows, change.schema)
-        schema = base64.b64encode(stored_schema(change.schema).serialize()).decode()
+    def _compose(self, file: Path, rows: Iterator[pa.Table], schema: Schema, state: State) -> None:
+        count = csv_text.write(file, rows, schema)
+        types = base64.b64encode(stored_schema(schema).serialize()).decode()
         record = file.with_name("unfinished-record")
-        record.write_text(state.to_json(rows=count, schema=schema), encoding="utf-8")
+        record.write_text(state.to_json(rows=count, schema=types), encoding="utf-8")
         # It counts once the file is in place, or at once if that is the same.
         replacing.put_anyway(record, self._record(replacing.digest(file)))
 

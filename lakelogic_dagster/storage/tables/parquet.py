@@ -88,7 +88,7 @@ def read(
 
 
 def with_schema(
-    batch: pa.RecordBatch, schema: Schema, constants: Mapping[str, object] | None = None
+    batch: pa.RecordBatch | pa.Table, schema: Schema, constants: Mapping[str, object] | None = None
 ) -> pa.Table:
     """A column that the batch lacks is null."""
     held = {name.lower(): column for name, column in zip(batch.column_names, batch.columns, strict=True)}
@@ -102,9 +102,15 @@ def with_schema(
 
 
 def write(
-    file: Path, tables: Iterable[pa.Table], schema: Schema, footer: Mapping[str, str] | None = None
+    file: Path,
+    tables: Iterable[pa.Table],
+    schema: Schema,
+    footer: Callable[[], Mapping[str, str]] | None = None,
 ) -> None:
-    """Small tables are joined, as a file of many small row groups is as slow as many files."""
+    """Small tables are joined, as a file of many small row groups is as slow as many files.
+
+    `footer` is called once the rows have passed.
+    """
     with pq.ParquetWriter(str(file), stored_schema(schema), compression="zstd") as writer:
         waiting: list[pa.Table] = []
         rows = size = 0
@@ -117,4 +123,4 @@ def write(
         if rows:
             writer.write_table(pa.concat_tables(waiting))
         if footer:
-            writer.add_key_value_metadata(dict(footer))
+            writer.add_key_value_metadata(dict(footer()))

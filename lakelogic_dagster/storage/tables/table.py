@@ -82,6 +82,8 @@ class Change:
     run_id: str
     scratch: Path
     partitions: Mapping[Path, Partition] = field(default_factory=dict)
+    private: Collection[str] = ()
+    statistics_of: Collection[str] | None = None
 
 
 class Table(ABC):
@@ -108,6 +110,15 @@ class Table(ABC):
     @property
     def marker(self) -> int | None:
         return self.transaction(APPLICATION)
+
+    @property
+    def restored_to(self) -> int | None:
+        """If a restore has taken commits of ours back: the marker of the last that stands, or 0."""
+        return None
+
+    def check_writable(self) -> None:
+        """Raise `StorageError` if another writer has set up something that a commit would pass by."""
+        return
 
     @abstractmethod
     def transaction(self, application: str) -> int | None: ...
@@ -160,17 +171,31 @@ class Table(ABC):
         labels: Labels | None = None,
         transactions: Mapping[str, int] | None = None,
         partitions: Mapping[Path, Partition] | None = None,
+        private: Collection[str] = (),
+        statistics_of: Collection[str] | None = None,
     ) -> list[Location]:
         """Add and remove files in one commit, and return where the staged ones went.
 
-        Without `labels`, the columns keep those that they have.
+        Without `labels`, the columns keep those that they have. A log gets statistics of the first
+        columns, or of those in `statistics_of`, but never of those that are `private` or labelled personal.
         """
+        self.check_writable()
         labels = self.labels if labels is None else labels
         versions = {APPLICATION: marker, **(transactions or {})}
+        change = Change(
+            staged,
+            removed,
+            schema,
+            labels,
+            versions,
+            run_id,
+            scratch,
+            partitions or {},
+            private,
+            statistics_of,
+        )
         with writing(self.path):
-            return self._commit(
-                Change(staged, removed, schema, labels, versions, run_id, scratch, partitions or {})
-            )
+            return self._commit(change)
 
     @abstractmethod
     def _commit(self, change: Change) -> list[Location]: ...

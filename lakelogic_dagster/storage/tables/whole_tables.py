@@ -1,5 +1,6 @@
 """What the formats without a log share. To a run, such a table is one file, of which it takes a copy."""
 
+import itertools
 import json
 import shutil
 import uuid
@@ -11,16 +12,19 @@ from typing import Any
 
 import pyarrow as pa
 
+from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.errors import SourceError, StorageError
-from lakelogic_dagster.sources.delta import DataFile, Labels, TableInput
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
+from lakelogic_dagster.sources.delta import ANY_DELIVERY, DataFile, Labels, TableInput
 from lakelogic_dagster.sources.locations import LocalLocation, Location
 from lakelogic_dagster.sources.private_folders import PrivateFolder
 from lakelogic_dagster.storage.guard import OvertakenError, writing
 from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.delivery_runs import DeliveryRuns
 from lakelogic_dagster.storage.tables.rows import FileRows, FilesInput
 from lakelogic_dagster.storage.tables.table import Change, Table, Target
 
-FORMAT = 1
+FORMAT = 2
 _ATTEMPTS = 5
 
 
@@ -33,6 +37,8 @@ class State:
     # Changes whenever a commit changes the rows.
     rows_id: str
     run_id: str = ""
+    # Where the table has delivery numbers, and its file does not.
+    deliveries: DeliveryRuns | None = None
 
     def to_json(self, **more: object) -> str:
         return json.dumps({"format": FORMAT, **asdict(self), **more})
@@ -43,7 +49,8 @@ class State:
             found = json.loads(text)
             if found["format"] > FORMAT:
                 raise StorageError(f"{table}: a newer version of lakelogic_dagster wrote this. Upgrade.")
-            return cls(found["transactions"], found["labels"], found["rows_id"], found["run_id"])
+            runs = DeliveryRuns(**found["deliveries"]) if found.get("deliveries") else None
+            return cls(found["transactions"], found["labels"], found["rows_id"], found["run_id"], runs)
         except (ValueError, KeyError, TypeError):
             raise StorageError(f"{table}: the record of its commits is damaged. Restore it.") from None
 
@@ -84,9 +91,17 @@ class WholeTable(Table):
         self._state = State({}, {}, "foreign")
         self._copies: dict[str, LocalLocation] = {}
 
-    def _found(self, state: State, rows: int, size: int) -> None:
-        self._state, self.labels = state, state.labels
-        self.data_files = [DataFile(f"{state.rows_id}.parquet", {}, size, rows)] if rows else []
+    def _found(self, state: State, schema: Schema, rows: int, size: int) -> None:
+        """`schema` is what other readers see."""
+        self._state, self.labels, self.schema = state, state.labels, schema
+        file = DataFile(f"{state.rows_id}.parquet", {}, size, rows)
+        if runs := state.deliveries:
+            self.schema = runs.added_to(schema)
+            file = replace(file, deliveries=runs.ends, has_unnumbered=None in runs.numbers)
+        elif DELIVERY_COLUMN in schema:
+            # Anyone may change a table in a database.
+            file = replace(file, deliveries=ANY_DELIVERY)
+        self.data_files = [file] if rows else []
 
     def transaction(self, application: str) -> int | None:
         return self._state.transactions.get(application)
@@ -131,5 +146,9 @@ class WholeTable(Table):
         return [name for name in self.files if name not in change.removed]
 
     def _rows_after(self, change: Change) -> Iterator[pa.Table]:
-        kept = [self.file(name).path for name in self._staying(change)]
-        return (rows for file in (*kept, *change.staged) for rows in parquet.read(file, change.schema))
+        kept = [self._rows_of(name, change.schema) for name in self._staying(change)]
+        return itertools.chain(*kept, *(parquet.read(file, change.schema) for file in change.staged))
+
+    def _rows_of(self, name: str, schema: Schema) -> Iterator[pa.Table]:
+        """They are copied at once, and read later."""
+        return parquet.read(self.file(name).path, schema)
