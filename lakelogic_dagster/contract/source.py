@@ -191,6 +191,12 @@ class Source(Section):
         """A number for a watermark of numbers."""
         return None if self.lookback is None else _amount(self.lookback)
 
+    def lookback_for(self, *, is_time: bool) -> int | timedelta:
+        """Counts cannot show an update that a slow transaction commits late, so a database has a default."""
+        if (amount := self.lookback_amount) is not None:
+            return amount
+        return timedelta(hours=1) if is_time and self.type == "database" else 0
+
     @property
     def file_pattern(self) -> str | None:
         return self.pattern or (self.partition.file_pattern if self.partition else None)

@@ -179,6 +179,8 @@ class TableInput(ParquetInput):
     is_snapshot = has_versions = True
     # None for a table that has no log.
     _version: int | None = None
+    # Where the files' other columns are left unread.
+    _columns: Sequence[str] | None = None
 
     def __init__(self, name: str, place: Location, snapshot: Snapshot) -> None:
         self.name, self._place, self.labels = name, place, snapshot.labels
@@ -255,6 +257,13 @@ class TableInput(ParquetInput):
             return self
         return self._only([file for file in self._files if self._may_hold(file, name, span)])
 
+    def only_column(self, name: str) -> Input:
+        if self._version is None or not self._is_plain or name not in self._schema:
+            return self
+        narrow = copy.copy(self)
+        narrow._schema, narrow._columns = {name: self._schema[name]}, [name]
+        return narrow
+
     def _may_hold(self, file: DataFile, name: str, span: Span) -> bool:
         datatype = self._schema[name]
         if name in file.partition:
@@ -291,7 +300,8 @@ class TableInput(ParquetInput):
 
     def _read_file(self, file: DataFile) -> Iterator[Chunk]:
         with (self._place / file.name).on_disk() as path, pa.OSFile(str(path)) as stream:
-            for batch in source_batches(stream, self.decoder):
+            some = self._columns and open_parquet(stream).iter_batches(columns=self._columns)
+            for batch in some or source_batches(stream, self.decoder):
                 held = dict(zip(batch.column_names, batch.columns, strict=True))
                 columns = [
                     held[name] if name in held else pa.repeat(file.partition.get(name), batch.num_rows)

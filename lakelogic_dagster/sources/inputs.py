@@ -125,6 +125,10 @@ class Input(ABC):
         """One that has all the rows within the span, and may be quicker to read."""
         return self
 
+    def only_column(self, name: str) -> "Input":
+        """One that has this column of all the rows, and may be quicker to read."""
+        return self
+
     def decoded_by(self, decoder: ParquetDecoder) -> "Input":
         """The same input. One that has Parquet files of its own leaves them to the decoder."""
         return self
@@ -173,6 +177,10 @@ class Delivery:
     # What the next load of a watermark needs to know of this one.
     mark: bytes | None = field(default=None, repr=False)
     decisions: Decisions | None = None
+    # The fingerprints of the rows that a watermark appends, to be kept for as long as this is in force.
+    loaded_rows: bytes | None = field(default=None, repr=False)
+    # Whether a watermark gives all the rows that its source has.
+    is_whole: bool = False
 
     @property
     def id(self) -> str:

@@ -3,6 +3,7 @@ from support import column, contract_of, published, quarantined, table
 
 from lakelogic_dagster import DataProcessor, SourceError
 from lakelogic_dagster.sources.databases import extract
+from lakelogic_dagster.sources.databases.source import _Query
 
 FIELDS = {"id": "integer!", "changed at": "timestamp"}
 
@@ -46,7 +47,67 @@ def test_a_watermark_fetches_only_recent_rows_and_takes_each_once(database, item
     processor.run_source(materialize=True)
     assert "no new input" in processor.run_source(materialize=True).summary()
     assert (published("id"), quarantined("id")) == ([10, 20, 20, 30, 40], [None])
-    assert fetched[:2] == [3, 5]
+    # The last is of the watermark's column alone.
+    assert fetched[:3] == [3, 5, 6]
+
+
+@pytest.mark.parametrize("strategy", ["append", "merge", "scd2"])
+@pytest.mark.parametrize("field", ["changed at", "day"])
+def test_a_row_behind_the_watermark_is_taken_once_though_others_left(database, items, strategy, field):
+    keys = {} if strategy == "append" else {"primary_key": "id"}
+    processor = incremental(database, field, materialization={"strategy": strategy}, **keys)
+    items((1, "01 09"), (2, "02 09"), (3, "03 09"), ("NULL", "03 09"), (4, "09 09"))
+    processor.run_source(materialize=True)
+    database.execute("DELETE FROM items WHERE id IN (1, 2)")
+    items((2, "10 09"), (5, "03 09"), (6, "04 09"))
+    processor.run_source(materialize=True)
+    assert "no new input" in processor.run_source(materialize=True).summary()
+    assert published("id") == [1, 2, *([] if strategy == "merge" else [2]), 3, 4, 5, 6]
+    assert quarantined("id") == [None]
+
+
+@pytest.mark.parametrize("query", [1, 2, 3])
+def test_a_row_that_is_committed_between_two_queries_is_taken_once(sqlite, monkeypatch, query):
+    sqlite.execute("CREATE TABLE items (id); INSERT INTO items VALUES (10), (20), (30)")
+    processor, asked = incremental(sqlite, "id"), []
+    processor.run_source(materialize=True)
+    sqlite.execute("INSERT INTO items VALUES (50)")
+    if query == 3:
+        sqlite.execute("INSERT INTO items VALUES (5)")
+    extract_to = _Query.extract_to
+
+    def then_commit(self, file):
+        extract_to(self, file)
+        asked.append(file)
+        if len(asked) == query:
+            sqlite.execute("INSERT INTO items VALUES (15), (40), (60)")
+
+    monkeypatch.setattr(_Query, "extract_to", then_commit)
+    for _ in range(3):
+        processor.run_source(materialize=True)
+    assert published("id") == [*([5] if query == 3 else []), 10, 15, 20, 30, 40, 50, 60]
+
+
+@pytest.mark.parametrize(("lookback", "price"), [(None, 2.5), ("0s", 1.5)])
+def test_an_update_is_seen_for_an_hour_by_default(database, items, lookback, price):
+    processor = incremental(database, source={**database.source(), "lookback": lookback}, primary_key="id")
+    items((1, "09 07"), (2, "09 08"), (3, "09 09"))
+    processor.run_source(materialize=True)
+    database.execute("UPDATE items SET price = 2.5 WHERE id < 3")
+    processor.run_source(materialize=True)
+    assert {row["id"]: float(row["price"]) for row in table()} == {1: 1.5, 2: price, 3: 1.5}
+
+
+def test_a_malformed_row_behind_the_watermark_is_not_late_on_every_run(sqlite):
+    sqlite.execute(
+        "CREATE TABLE items (id, name); INSERT INTO items VALUES (1, CAST(x'ff' AS TEXT)), (5, 'a')"
+    )
+    processor = incremental(sqlite, "id")
+    processor.run_source(materialize=True)
+    assert "no new input" in processor.run_source(materialize=True).summary()
+    sqlite.execute("INSERT INTO items VALUES (1, 'b')")
+    processor.run_source(materialize=True)
+    assert (published("id"), quarantined("id")) == ([1, 5], [None])
 
 
 def test_a_merge_follows_changes_that_leave_the_watermark_as_it_is(database, items, monkeypatch):

@@ -109,6 +109,10 @@ class DatabaseInput(Input):
     def within(self, span: Span) -> Input:
         return copy.copy(self)._ask(replace(self._query, span=span))
 
+    def only_column(self, name: str) -> Input:
+        sql = f"SELECT lakelogic_all.{_quoted(name)} FROM ({self._query.sql}) AS lakelogic_all"
+        return copy.copy(self)._ask(replace(self._query, sql=sql))
+
     def limited(self, rows: int) -> Input:
         return copy.copy(self)._ask(replace(self._query, limit=rows))
 

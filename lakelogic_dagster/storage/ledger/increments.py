@@ -38,7 +38,10 @@ def increment(
     if uses_watermark(contract):
         if not last.has_watermark:
             raise RewrittenError("was loaded without a watermark")
-        return Watermark(contract, guide).after(source, log.mark_of(last)), False
+        delivery = Watermark(contract, guide).after(
+            source, log.mark_of(last), lambda: log.loaded_rows_of(source.name), last.content
+        )
+        return delivery, bool(delivery and delivery.is_whole)
     assert isinstance(source, TableInput)
     if (appended := source.appended_since(last.digest)) is None:
         return None, False

@@ -106,6 +106,10 @@ class LoadLog:
     def mark_of(self, receipt: Receipt) -> bytes:
         return manifests.read_mark(self._table, receipt.marker)
 
+    def loaded_rows_of(self, name: str) -> Iterable[bytes]:
+        markers = {one.marker for one in self.versions_of(name) if one.has_watermark}
+        return (manifests.read_loaded_rows(self._table, marker) for marker in markers)
+
     def knows_name(self, source: Input) -> bool:
         return bool(self.versions_of(source.name))
 
@@ -200,6 +204,8 @@ class LoadLog:
             if delivery.mark:
                 earlier = [one.marker for one in self.versions_of(delivery.input.name) if one.has_watermark]
                 manifests.write_mark(self._table, marker, delivery.mark, earlier)
+            if delivery.loaded_rows:
+                manifests.write_loaded_rows(self._table, marker, delivery.loaded_rows)
         partitions = {self.partition: (marker, run_id)} if batch and self.partition else {}
         manifests.write(self._table, marker, record, added, dropped, partitions)
 

@@ -160,6 +160,20 @@ def write_mark(table: Table, marker: int, mark: bytes, earlier: Sequence[int]) -
         table.drop_record(_name(earlier[-_MARKS_KEPT - 1], "watermark"))
 
 
+def read_loaded_rows(table: Table, marker: int) -> bytes:
+    """Empty for a load that kept none. The watermark knows how many there must be."""
+    name = _name(marker, "fingerprints")
+    if (stored := _fetch(table, name)) is None:
+        return b""
+    if stored[:_CHECK] != hashlib.sha256(stored[_CHECK:]).digest():
+        raise _damaged(table, name)
+    return stored[_CHECK:]
+
+
+def write_loaded_rows(table: Table, marker: int, rows: bytes) -> None:
+    table.write_record(_name(marker, "fingerprints"), hashlib.sha256(rows).digest() + rows)
+
+
 def is_refreshing(table: Table) -> bool:
     """Whether a full refresh began on the table as it is now."""
     return table.marker is not None and _fetch(table, _name(table.marker, "refreshing")) is not None

@@ -1,17 +1,18 @@
 """Taking the new rows of a table or a database by a column that rises.
 
-A load reads from a floor: the greatest value so far, less the lookback. It remembers a fingerprint of each
-row from that floor up, so the next one can read those again and take only what it has not seen.
+A load reads from a floor: the greatest value so far, less the lookback. Its mark has a fingerprint of each
+row from that floor up, so the next one can read those again and take only what it has not seen. Below the
+floor it has counts of the column's values, which show a row that was inserted there later.
+
+A mark counts only rows that were loaded, so one that is committed between two queries shows next time.
 """
 
 import datetime
 import hashlib
-import json
-import math
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,54 +23,21 @@ from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.names import matches, suggest
 from lakelogic_dagster.plan.shape import SECRET_VARIABLE
 from lakelogic_dagster.sources import fingerprints
-from lakelogic_dagster.sources.fingerprints import EPOCH, MICROSECOND
+from lakelogic_dagster.sources.fingerprints import MICROSECOND
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.held import HeldInput
-from lakelogic_dagster.sources.inputs import Chunk, Content, Delivery, Input, Survey, numbered, short_digest
+from lakelogic_dagster.sources.inputs import Content, Delivery, Input, Survey, short_digest
 from lakelogic_dagster.sources.spans import Span
 from lakelogic_dagster.sources.table_log import RewrittenError
-
-_EARLIEST = (datetime.datetime(1, 1, 2) - EPOCH) / MICROSECOND
-
-
-@dataclass(frozen=True)
-class Mark:
-    column: str
-    # Tells whether fingerprints were made with the same secret.
-    key_id: str
-    is_time: bool = True
-    # None until a row has had a value.
-    floor: float | None = None
-    # Those that the fingerprints are of.
-    columns: Sequence[str] = ()
-    seen: Counter[bytes] = field(default_factory=Counter)
-
-    def as_bytes(self) -> bytes:
-        header = {name: value for name, value in vars(self).items() if name != "seen"}
-        return json.dumps(header).encode() + b"\n" + b"".join(self.seen.elements())
-
-    @classmethod
-    def of(cls, stored: bytes) -> "Mark":
-        header, _, rest = stored.partition(b"\n")
-        starts = range(0, len(rest), fingerprints.SIZE)
-        return cls(**json.loads(header), seen=Counter(rest[at : at + fingerprints.SIZE] for at in starts))
-
-    @property
-    def span(self) -> Span:
-        """A little wider than the floor, which is rounded."""
-        if self.floor is None:
-            return Span(self.column)
-        low = math.floor(math.nextafter(self.floor, -math.inf))
-        if not self.is_time:
-            return Span(self.column, numbers=(low, None) if abs(low) < 2**63 else None)
-        moment = EPOCH + max(low, _EARLIEST) * MICROSECOND
-        return Span(self.column, (moment, None), (moment.date(), None))
+from lakelogic_dagster.storage.ledger.watermark_counts import Counts, Difference, hashed
+from lakelogic_dagster.storage.ledger.watermark_records import LoadedRows, Mark, loaded_rows
+from lakelogic_dagster.storage.ledger.watermark_rows import Rows, is_below
 
 
 class Watermark:
     def __init__(self, contract: Contract, guide: Guide) -> None:
-        self._field, self._lookback = contract.source.watermark_field or "", contract.source.lookback_amount
-        self._guide = guide
+        self._field, self._source = contract.source.watermark_field or "", contract.source
+        self._guide, self._appends = guide, not contract.is_keyed
         # Without a key, a masked value could be guessed from its row's fingerprint.
         masks = any(one.masking for one in contract.fields)
         secret = os.environ.get(SECRET_VARIABLE, "") if masks else ""
@@ -78,91 +46,184 @@ class Watermark:
 
     def first(self, source: Input) -> Delivery:
         """All the rows, and the mark that they leave."""
-        survey = source.survey(self._guide)
-        if survey.is_placeholder or not survey.columns:
-            return Delivery(source, mark=Mark(self._field, self._key_id).as_bytes())
-        mark = self._advanced(Mark(self._field, self._key_id), source, survey)
+        mark = Mark(self._field, self._key_id, recorded=0 if self._appends else None)
+        if not (rows := self._rows(source, mark)):
+            return Delivery(source, mark=mark.as_bytes(), is_whole=True)
         # A database would be asked again, and might have changed.
-        for chunk in (source.within(mark.span) if source.has_versions else source).chunks(survey):
-            self._remember(mark, chunk, survey)
-        return Delivery(source, mark=mark.as_bytes())
+        values = self._values(source, rows) if source.has_versions else rows
+        mark = replace(mark, is_time=rows.is_time, floor=self._floor(values, None), columns=rows.columns)
+        mark = replace(mark, counts=self._counts(values, mark))
+        if not self._appends:
+            recent = replace(rows, source=source.within(mark.span)) if source.has_versions else rows
+            return Delivery(
+                source, mark=replace(mark, seen=recent.seen(mark.floor)).as_bytes(), is_whole=True
+            )
+        every, seen = rows.fingerprints_and_seen(mark.floor)
+        loaded = LoadedRows(rows.columns, every)
+        mark = replace(mark, seen=seen, recorded=loaded.rows)
+        return Delivery(source, mark=mark.as_bytes(), loaded_rows=loaded.as_bytes() or None, is_whole=True)
 
-    def after(self, source: Input, stored: bytes) -> Delivery | None:
-        """The rows that the load which left this mark did not see."""
+    def after(
+        self,
+        source: Input,
+        stored: bytes,
+        earlier_records: Callable[[], Iterable[bytes]],
+        last: Content | None = None,
+    ) -> Delivery | None:
+        """The rows that no load has seen, or no rows if only the mark must change. Raises `RewrittenError`.
+
+        `earlier_records` gives `loaded_rows` of each delivery since the first, and is called for late rows.
+        `last` is the content of the delivery that left the mark.
+        """
         earlier = Mark.of(stored)
         if not matches(earlier.column, [self._field]):
             raise RewrittenError(f"was loaded by the watermark '{earlier.column}'")
         if earlier.key_id != self._key_id:
             raise RewrittenError(f"was loaded with other masking, or another ${SECRET_VARIABLE}")
-        source = source.within(earlier.span)
-        if (survey := source.survey(self._guide)).is_placeholder or not survey.columns:
+        if not (rows := self._rows(source.within(earlier.span), earlier)):
             return None
-        if earlier.seen and (lost := set(earlier.columns).difference(name for name, _ in survey.columns)):
-            raise RewrittenError(f"no longer has the column '{min(lost)}'")
-        mark = self._advanced(earlier, source, survey)
+        values = self._values(source, rows) if earlier.floor is not None else rows
+        is_counted = earlier.counts is not None or earlier.floor is None
+        if not is_counted and last and (then := source.as_it_was(last)):
+            # A table is not read until it changes, and that change may be a late row.
+            with suppress(FileNotFoundError, SourceError):
+                earlier = replace(earlier, counts=self._counts(self._values(then, rows), earlier))
+        counts, change = self._compared(values, earlier)
+        if change.may_have_grown:
+            # Without bounds, so that a database is asked anew. All that follows is of that one moment.
+            whole = source.within(Span(self._field))
+            if not self._appends:
+                return replace(self.first(whole), notice=self._why_whole(source, change))
+            if not (rows := self._rows(whole, earlier)):
+                return None
+            if not source.has_versions:
+                counts, change = self._compared(values := rows, earlier)
+        mark, handed_on = self._with_records(replace(earlier, counts=counts), values, change)
+        rows = rows.where(lambda positions: self._may_be_new(positions, mark, change))
+        is_old = rows.are_below(mark.floor)
+        late = _loaded(mark, [*earlier_records(), handed_on]) if is_old.true_count else []
+        mark, new, loaded = self._take(rows, mark, is_old, late)
+        if not (new.true_count or handed_on) and change.is_empty and is_counted:
+            return None
         # A database can give the same result twice, with other rows in between.
-        content = source.content
+        content = rows.source.content
         if not source.has_versions:
             content = Content(short_digest(content.digest, hashlib.sha256(stored).hexdigest()))
-        new = HeldInput(source, survey, self._unseen(source, survey, earlier, mark), content)
-        return Delivery(new, mark=mark.as_bytes()) if new.rows else None
-
-    def _unseen(self, source: Input, survey: Survey, earlier: Mark, mark: Mark) -> Iterator[Chunk]:
-        left = earlier.seen.copy()
-
-        def is_new(fingerprint: bytes) -> bool:
-            if left[fingerprint]:
-                left[fingerprint] -= 1
-                return False
-            return True
-
-        for whole in numbered(source.chunks(survey)):
-            chunk = self._from_floor(earlier, whole, survey)
-            self._remember(mark, chunk, survey)
-            if left and chunk.rows:
-                chunk = chunk.where(
-                    pa.array(map(is_new, self._fingerprints(earlier, chunk, survey)), pa.bool_())
-                )
-            yield chunk
-
-    def _remember(self, mark: Mark, chunk: Chunk, survey: Survey) -> None:
-        mark.seen.update(self._fingerprints(mark, self._from_floor(mark, chunk, survey), survey))
-
-    def _fingerprints(self, mark: Mark, chunk: Chunk, survey: Survey) -> Iterator[bytes]:
-        pairs = zip(survey.columns, chunk.columns, strict=True)
-        columns = {name: (cells, datatype) for (name, datatype), cells in pairs if name in mark.columns}
-        malformed = pa.nulls(chunk.rows) if chunk.texts is None else chunk.texts
-        return fingerprints.fingerprints({**columns, "": (malformed, TEXT)}, self._key)
-
-    def _from_floor(self, mark: Mark, chunk: Chunk, survey: Survey) -> Chunk:
-        """With the rows that have no value, which may arrive at any time."""
-        if mark.floor is None:
-            return chunk
-        return chunk.where(pc.greater_equal(self._positions(mark, chunk, survey), mark.floor).fill_null(True))
-
-    def _positions(self, mark: Mark, chunk: Chunk, survey: Survey) -> pa.Array:
-        at = mark.span.position_in(name for name, _ in survey.columns) or 0
-        return fingerprints.positions(chunk.columns[at], survey.columns[at][1], is_time=mark.is_time)
-
-    def _advanced(self, earlier: Mark, source: Input, survey: Survey) -> Mark:
-        """The next mark, without its fingerprints."""
-        # Lineage columns change whenever a row is written again.
-        names = [
-            name for name, _ in survey.columns if not name.startswith("_lakelogic_") or name == self._field
-        ]
-        is_time = self._is_time(source, survey, earlier)
-        mark = replace(earlier, is_time=is_time, columns=names, seen=Counter())
-        # One row dated 2099 must not hide all that follow it.
-        now = (datetime.datetime.now(datetime.UTC).replace(tzinfo=None) - EPOCH) / MICROSECOND
-        back = (
-            self._lookback / MICROSECOND if isinstance(self._lookback, datetime.timedelta) else self._lookback
+        return Delivery(
+            HeldInput(source, rows.survey, rows.chosen(new), content),
+            notice=self._notice(source, pc.and_(new, is_old).true_count, change, mark),
+            mark=mark.as_bytes(),
+            loaded_rows=handed_on + loaded or None,
         )
-        floors = [earlier.floor]
-        for chunk in source.chunks(survey):
-            values = self._positions(mark, chunk, survey)
-            greatest = pc.max(values.filter(pc.less_equal(values, now)) if is_time else values).as_py()
-            floors.append(None if greatest is None else greatest - (back or 0))
-        return replace(mark, floor=max((floor for floor in floors if floor is not None), default=None))
+
+    def _rows(self, source: Input, earlier: Mark) -> Rows | None:
+        if (survey := source.survey(self._guide)).is_placeholder or not survey.columns:
+            return None
+        if earlier.seen or earlier.floor is not None:
+            _require_columns(earlier.columns, survey)
+        return Rows(source, survey, self._field, self._is_time(source, survey, earlier), self._key)
+
+    def _values(self, source: Input, rows: Rows) -> Rows:
+        """The watermark's column alone, where the source can leave out the others."""
+        names = [name for name, _ in rows.survey.columns]
+        narrow = source.only_column(matches(self._field, names)[0])
+        return replace(rows, source=narrow, survey=narrow.survey(self._guide))
+
+    def _floor(self, rows: Rows, earlier: float | None) -> float | None:
+        """It never falls, as the rows below it have no fingerprints in the mark."""
+        if (greatest := rows.greatest()) is None:
+            return earlier
+        back = self._source.lookback_for(is_time=rows.is_time)
+        floor = greatest - (back / MICROSECOND if isinstance(back, datetime.timedelta) else back)
+        return floor if earlier is None else max(floor, earlier)
+
+    def _counts(self, values: Rows, mark: Mark) -> Counts:
+        expected = mark.counts.rows if mark.counts else sum(map(len, values.between(None, mark.floor)))
+        return Counts.of(values.hashes(None, mark.floor), expected)
+
+    def _compared(self, values: Rows, earlier: Mark) -> tuple[Counts, Difference]:
+        """A mark without counts takes them as they are."""
+        counts = self._counts(values, earlier)
+        return counts, counts.since(earlier.counts or counts)
+
+    def _with_records(self, mark: Mark, values: Rows, change: Difference) -> tuple[Mark, bytes]:
+        """The mark with what is known of rows that no record has, and a record of those that it has seen."""
+        if not self._appends:
+            return replace(mark, recorded=None, recorded_from=None), b""
+        handed_on = LoadedRows(mark.columns, mark.seen if mark.recorded is None else b"")
+        if mark.recorded is None:
+            mark = replace(mark, recorded=handed_on.rows, recorded_from=mark.floor)
+        elif change.is_empty:
+            return mark, b""
+        rows, has_grown = 0, False
+        for positions in values.between(None, mark.recorded_from):
+            rows += len(positions)
+            has_grown |= change.grown is not None and self._has_grown(positions, change).true_count > 0
+        if has_grown or (change.grown is None and rows > mark.unrecorded_rows):
+            problem = (
+                f"This table is not up to date, because {values.source.name} has new rows whose "
+                f"'{self._field}' is among those loaded before fingerprints were kept, and they cannot be "
+                "told from the loaded ones. Run a full refresh to rebuild the table from the source."
+            )
+            mark = replace(mark, problem=problem)
+        return replace(mark, unrecorded_rows=rows), handed_on.as_bytes()
+
+    def _has_grown(self, positions: pa.Array, change: Difference) -> pa.Array:
+        if change.grown is None:
+            return pa.repeat(True, len(positions))
+        return pc.is_in(hashed(positions.fill_null(0.0), self._key), change.grown)
+
+    def _may_be_new(self, positions: pa.Array, mark: Mark, change: Difference) -> pa.Array:
+        is_recent = pc.invert(is_below(positions, mark.floor))
+        if not change.may_have_grown:
+            return is_recent
+        is_late = pc.and_not(self._has_grown(positions, change), is_below(positions, mark.recorded_from))
+        return pc.or_(is_recent, is_late)
+
+    def _take(
+        self, rows: Rows, mark: Mark, is_old: pa.Array, loaded: Sequence[LoadedRows]
+    ) -> tuple[Mark, pa.Array, bytes]:
+        """The next mark, which of the rows are new, and the load's record of those."""
+        current, is_new = rows.fingerprints(rows.columns), pa.repeat(True, len(is_old))
+        recent = (pc.invert(is_old), LoadedRows(mark.columns, mark.seen))
+        for applies, known in (recent, *((is_old, one) for one in loaded)):
+            if known.rows:
+                _require_columns(known.columns, rows.survey)
+                is_same = set(known.columns) == set(rows.columns)
+                found = current if is_same else rows.fingerprints(known.columns)
+                found = pc.if_else(pc.and_(applies, is_new), found, None)
+                is_new = pc.and_(is_new, fingerprints.unmatched(found, fingerprints.as_array(known.digests)))
+        if not is_new.true_count:
+            return mark, is_new, b""
+        assert mark.counts is not None
+        floor = self._floor(rows, mark.floor)
+        taken = LoadedRows(rows.columns, fingerprints.as_bytes(current.filter(is_new)))
+        mark = replace(
+            mark,
+            is_time=rows.is_time,
+            floor=floor,
+            columns=rows.columns,
+            recorded=None if mark.recorded is None else mark.recorded + taken.rows,
+            seen=fingerprints.as_bytes(current.filter(pc.invert(rows.are_below(floor)))),
+            counts=mark.counts.plus(rows.hashes(mark.floor, floor)),
+        )
+        return mark, is_new, taken.as_bytes() if self._appends else b""
+
+    def _why_whole(self, source: Input, change: Difference) -> str:
+        what = "too many changes to rule out new rows" if change.grown is None else "new rows"
+        return f"{source.name} has {what} behind the watermark '{self._field}', so it was read in full."
+
+    def _notice(self, source: Input, late_rows: int, change: Difference, mark: Mark) -> str | None:
+        if not change.may_have_grown:
+            return None
+        notice = f"{self._why_whole(source, change)} Late rows taken: {late_rows:,}."
+        if mark.problem:
+            notice += f" {mark.problem}"
+        elif change.grown is None and mark.unrecorded_rows:
+            notice += (
+                " Those from before fingerprints were kept were only counted; their number did not grow."
+            )
+        return notice
 
     def _is_time(self, source: Input, survey: Survey, earlier: Mark) -> bool:
         names = [name for name, _ in survey.columns]
@@ -177,7 +238,8 @@ class Watermark:
             raise SourceError(
                 f"{source.name}: '{self._field}' is {stored}. A watermark is a time or a number."
             )
-        by_lookback = None if self._lookback is None else isinstance(self._lookback, datetime.timedelta)
+        lookback = self._source.lookback_amount
+        by_lookback = None if lookback is None else isinstance(lookback, datetime.timedelta)
         is_time = typed.is_temporal if typed else earlier.is_time if by_lookback is None else by_lookback
         if by_lookback not in (None, is_time):
             example = "2 hours" if is_time else "1000"
@@ -187,3 +249,15 @@ class Watermark:
         if earlier.floor is not None and is_time != earlier.is_time:
             raise RewrittenError(f"has another type of '{self._field}' than when it was loaded")
         return is_time
+
+
+def _require_columns(columns: Sequence[str], survey: Survey) -> None:
+    if lost := set(columns).difference(name for name, _ in survey.columns):
+        raise RewrittenError(f"no longer has the column '{min(lost)}'")
+
+
+def _loaded(mark: Mark, records: Iterable[bytes]) -> list[LoadedRows]:
+    loaded = loaded_rows(records)
+    if sum(one.rows for one in loaded) < (mark.recorded or 0):
+        raise RewrittenError("has rows behind its watermark, and the record of those loaded is incomplete")
+    return loaded
