@@ -50,7 +50,7 @@ class Scd2(Section):
 
 
 class Compaction(Section):
-    auto: bool = False
+    auto: bool = True
     min_files: Annotated[int, Field(ge=2)] = 50
     target_size_mb: Annotated[int, Field(ge=1, le=100_000)] = 128
     vacuum: bool = False

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import time
@@ -10,8 +11,11 @@ from typer.testing import CliRunner
 
 from lakelogic_dagster import ContractError, DataProcessor, load_contract
 from lakelogic_dagster.cli.app import app
+from lakelogic_dagster.runtime.publish import upkeep
+from lakelogic_dagster.sources.delta import DataFile
 from lakelogic_dagster.storage.commit.committer import Committer
-from lakelogic_dagster.storage.maintenance import compaction
+from lakelogic_dagster.storage.maintenance import compaction, tiers
+from lakelogic_dagster.storage.tables.delta_tables import DeltaTarget
 
 FIELDS = {"id": {"type": "integer", "min": 1}, "kind": {"type": "string", "pii": True}}
 BOTH = ("lake/sample", "lake/sample_quarantine")
@@ -117,11 +121,77 @@ def test_a_compaction_between_the_steps_of_a_commit_doubles_nothing(monkeypatch)
 
 
 def test_auto_waits_for_enough_small_files():
-    sample = loaded(2, materialization={"compaction": {"auto": True, "min_files": 3}})
+    sample = loaded(2, materialization={"compaction": {"min_files": 3}})
     assert files() == [2, 2]
     deliver(sample, 3)
     assert files() == [1, 1]
     assert "3 files, joined into 1" in sample.last_report["trace"][-1]["detail"]
+
+
+def test_auto_opens_no_table_while_nothing_is_due(monkeypatch):
+    sample = loaded(2)
+    once_before(monkeypatch, upkeep, "compact", lambda: monkeypatch.setattr(DeltaTarget, "open", None))
+    deliver(sample, 3)
+    assert DeltaTarget.open is None
+
+
+def test_auto_can_be_turned_off():
+    loaded(3, materialization={"compaction": {"auto": False, "min_files": 2}})
+    assert files() == [3, 3]
+
+
+def test_auto_leaves_a_large_file_out():
+    sample = loaded(0, materialization={"compaction": {"min_files": 3}})
+    sample.run([{"id": 9, "kind": "many"}] * 100, materialize=True)
+    (large,) = DeltaTable(BOTH[0]).file_uris()
+    for number in (1, 2, 3):
+        deliver(sample, number)
+    assert files()[0] == 2
+    assert large in DeltaTable(BOTH[0]).file_uris()
+
+
+@pytest.mark.parametrize("sizes", [[20], [1, 1, 500], [3, 40, 7, 90]])
+def test_auto_keeps_files_few_and_rewrites_each_row_a_few_times(sizes):
+    held, loaded_rows, rewritten = [], 0, 0
+    for number, rows in zip(range(3000), itertools.cycle(sizes)):
+        held.append(DataFile(str(number), {}, 2000 + rows, rows))
+        loaded_rows += rows
+        for run in tiers.due(tiers.neighbours(held, 128 << 20), 50, 128 << 20):
+            at, total = held.index(run[0]), sum(file.rows for file in run)
+            held[at : at + len(run)] = [DataFile(run[0].name, {}, 2000 + total, total)]
+            rewritten += total
+        assert len(held) < 80
+    assert rewritten < 5 * loaded_rows
+
+
+def test_auto_leaves_the_files_of_a_large_load():
+    held = [DataFile(str(number), {}, 1 << 20, 120_000) for number in range(200)]
+    assert not tiers.due(tiers.neighbours(held, 128 << 20), 50, 128 << 20)
+
+
+def test_quarantined_rows_without_a_delivery_number_stay_apart():
+    held = [DataFile(str(number), {}, 1, 1, has_unnumbered=number in (0, 3)) for number in range(5)]
+    runs = tiers.neighbours(held, 100, by_numbering=True)
+    assert [[file.name for file in run] for run in runs] == [["0", "3"], ["1", "2", "4"]]
+
+
+@pytest.mark.parametrize(("properties", "versions"), [({}, [10]), ({"delta.checkpointInterval": 4}, [4, 8])])
+def test_the_log_gets_checkpoints(properties, versions):
+    loaded(12, materialization={"table_properties": properties})
+    found = Path(BOTH[0], "_delta_log").glob("*.checkpoint.parquet")
+    assert sorted(int(file.name[:20]) for file in found) == versions
+
+
+@pytest.mark.parametrize("cleans_up", [True, False])
+def test_an_expired_log_is_cleaned_up_if_the_table_allows(cleans_up):
+    properties = {"delta.checkpointInterval": 2, "delta.enableExpiredLogCleanup": cleans_up}
+    sample, long_ago = loaded(3, materialization={"table_properties": properties}), time.time() - 40 * 86400
+    for file in Path(BOTH[0], "_delta_log").iterdir():
+        os.utime(file, (long_ago, long_ago))
+    for number in (4, 5):
+        deliver(sample, number)
+    assert Path(BOTH[0], "_delta_log", f"{0:020}.json").exists() != cleans_up
+    assert published("id") == [1, 2, 3, 4, 5]
 
 
 def test_vacuum_takes_only_what_is_old_and_unused():
@@ -150,7 +220,7 @@ def test_the_command_takes_a_folder():
 
 def test_a_format_without_files_refuses_the_key():
     with pytest.raises(ContractError, match="only a Delta table"):
-        load_contract(contract_of(materialization={"format": "duckdb", "compaction": {"auto": True}}))
+        load_contract(contract_of(materialization={"format": "duckdb", "compaction": {"vacuum": True}}))
 
 
 def test_an_incremental_reader_finds_only_what_it_has_not_had():

@@ -1,13 +1,16 @@
 """Compacting a contract's tables, on request or after a run."""
 
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.outputs import Compaction
 from lakelogic_dagster.errors import StorageError
+from lakelogic_dagster.sources.delta import DataFile
 from lakelogic_dagster.storage.lake import Targets
-from lakelogic_dagster.storage.maintenance import compaction
-from lakelogic_dagster.storage.tables.delta_tables import LoggedTable
+from lakelogic_dagster.storage.maintenance import compaction, tiers
+from lakelogic_dagster.storage.tables.delta_tables import DeltaTarget, LoggedTable
 from lakelogic_dagster.storage.tables.table import Target
 
 _ATTEMPTS = 3
@@ -37,20 +40,42 @@ class Compacted:
 def compact(
     contract: Contract, targets: Targets, *, vacuum: bool = False, if_due: bool = False
 ) -> list[Compacted]:
-    """With `if_due`, a few small files are left as they are. Tables that are not there yet are left out."""
+    """Tables that are not there yet are left out.
+
+    `if_due` is for the run that has just committed through `targets`. Only small files of like size are
+    joined then, and a table that has too few of them is left out unopened.
+    """
     settings = contract.materialization.compaction
     settings = settings.model_copy(update={"vacuum": True}) if vacuum else settings
-    tables = [targets.good, *[targets.quarantine] * contract.quarantine.enabled]
-    return [done for target in tables if (done := _compact(target, targets.good, settings, if_due))]
+    results = []
+    for target in [targets.good, *[targets.quarantine] * contract.quarantine.enabled]:
+        choose = functools.partial(_runs, settings, if_due, target is targets.quarantine)
+        if if_due and not (
+            isinstance(target, DeltaTarget) and (settings.vacuum or choose(target.last_committed))
+        ):
+            continue
+        if done := _compact(target, targets.good, settings, choose):
+            results.append(done)
+    return results
 
 
-def _compact(target: Target, owner: Target, settings: Compaction, if_due: bool) -> Compacted | None:
+def _runs(
+    settings: Compaction, if_due: bool, is_quarantine: bool, files: Sequence[DataFile]
+) -> list[list[DataFile]]:
+    target_bytes = settings.target_size_mb << 20
+    runs = tiers.neighbours(files, target_bytes, by_numbering=is_quarantine)
+    return tiers.due(runs, settings.min_files, target_bytes) if if_due else runs
+
+
+def _compact(
+    target: Target,
+    owner: Target,
+    settings: Compaction,
+    choose: Callable[[Sequence[DataFile]], list[list[DataFile]]],
+) -> Compacted | None:
     for _ in range(_ATTEMPTS):
         table = target.open()
-        before = len(table.files)
-        runs = compaction.small_neighbours(table.data_files, settings.target_size_mb << 20)
-        if if_due and sum(map(len, runs)) < settings.min_files:
-            runs = []
+        before, runs = len(table.files), choose(table.data_files)
         if table.schema is None:
             return None
         if not isinstance(table, LoggedTable):

@@ -3,7 +3,6 @@
 import contextlib
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -16,23 +15,9 @@ from lakelogic_dagster.sources.delta import DataFile
 from lakelogic_dagster.sources.delta_log import logged_statistics
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.staging import staging_for
-from lakelogic_dagster.storage.tables import parquet, statistics
+from lakelogic_dagster.storage.tables import checkpoints, parquet, statistics
 from lakelogic_dagster.storage.tables.delta_tables import LoggedTable
 from lakelogic_dagster.storage.tables.table import Target
-
-
-def small_neighbours(files: Sequence[DataFile], target_bytes: int) -> list[list[DataFile]]:
-    """Runs of files that fit in one. Only those that follow each other in a partition, to keep its order."""
-    runs: defaultdict[str, list[list[DataFile]]] = defaultdict(list)
-    filled: dict[str, int] = {}
-    for file in files:
-        key = repr(sorted(file.partition.items()))
-        if key not in filled or filled[key] + file.size > target_bytes:
-            runs[key].append([])
-            filled[key] = 0
-        runs[key][-1].append(file)
-        filled[key] += file.size
-    return [run for of_partition in runs.values() for run in of_partition if len(run) > 1]
 
 
 def join_files(table: LoggedTable, runs: Sequence[Sequence[DataFile]], owner: Target) -> bool:
@@ -53,9 +38,13 @@ def join_files(table: LoggedTable, runs: Sequence[Sequence[DataFile]], owner: Ta
         for action in added:
             table.file(action.path).move_here(staging.scratch / action.path)
         try:
-            with owner.lock():
+            with owner.lock(), checkpoints.when_due(table.path, log) as hooks:
                 log.create_write_transaction(
-                    [*added, *removed], "append", log.schema(), [*table.partition_by]
+                    [*added, *removed],
+                    "append",
+                    log.schema(),
+                    [*table.partition_by],
+                    post_commithook_properties=hooks,
                 )
         except CommitFailedError:
             # It may have met itself, if its answer was lost.

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import json
 import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from lakelogic_dagster.arrow_types import stored_schema
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.errors import SourceError, StorageError
 from lakelogic_dagster.names import matches
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
 from lakelogic_dagster.sources.delta import (
     LABEL_PREFIX,
     DataFile,
@@ -28,7 +30,14 @@ from lakelogic_dagster.sources.delta import (
 )
 from lakelogic_dagster.sources.locations import LocalLocation, Location
 from lakelogic_dagster.storage.guard import OvertakenError, writing
-from lakelogic_dagster.storage.tables import parquet, replacing, restores, statistics, uncommitted
+from lakelogic_dagster.storage.tables import (
+    checkpoints,
+    parquet,
+    replacing,
+    restores,
+    statistics,
+    uncommitted,
+)
 from lakelogic_dagster.storage.tables.table import APPLICATION, OWN_FOLDER, Change, Partition, Table, Target
 
 
@@ -37,6 +46,11 @@ class DeltaTarget(Target):
     format = "delta"
     # Set with the next commit, where the table has others.
     properties: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
+    # The files that the last commit through this object left, by which upkeep knows without opening the
+    # table whether anything is due. Their partitions are spelled as in the log.
+    last_committed: list[DataFile] = dataclasses.field(
+        default_factory=list, init=False, compare=False, repr=False
+    )
 
     @property
     def own_folder(self) -> Location:
@@ -135,7 +149,22 @@ class LoggedTable(Table):
             for name, (file, partition) in zip(names, self._fitted(copied, change), strict=True):
                 actions.append(self._move_in(file, name, partition, shown, actions))
             self._land(actions, None if replaces_all else removed, change)
+        self._note_committed(() if replaces_all else kept, actions)
         return [self.file(name) for name in names[len(copied) :]]
+
+    def _note_committed(self, kept: Sequence[DataFile], added: Sequence[AddAction]) -> None:
+        assert isinstance(self.target, DeltaTarget)
+        files = [dataclasses.replace(file, partition=dict(self.partition_of(file))) for file in kept]
+        for action in added:
+            found = json.loads(action.stats)
+            has_unnumbered = found.get("nullCount", {}).get(DELIVERY_COLUMN) != 0
+            partition = dict[str, object](action.partition_values)
+            files.append(
+                DataFile(
+                    action.path, partition, action.size, found["numRecords"], has_unnumbered=has_unnumbered
+                )
+            )
+        self.target.last_committed[:] = files
 
     def _shown_columns(self, change: Change) -> Schema:
         properties = {**(self.log.metadata().configuration if self.log else {}), **self._properties}
@@ -216,9 +245,7 @@ class LoggedTable(Table):
             self._set_properties(table)
         if removed is None:
             self._check_not_overtaken(table, version, ())
-            table.create_write_transaction(
-                [*added], "overwrite", delta_schema, by, commit_properties=properties
-            )
+            self._transact(table, [*added], "overwrite", delta_schema, by, properties)
             return
         if new := [field for field in delta_schema.fields if field.name not in self._snapshot.schema]:
             table.alter.add_columns(new)
@@ -228,9 +255,26 @@ class LoggedTable(Table):
         self._check_not_overtaken(table, version, removed)
         now = time.time_ns() // 1_000_000
         removals = [RemoveAction(name, True, now) for name in removed]
-        table.create_write_transaction(
-            [*added, *removals], "append", delta_schema, by, commit_properties=properties
-        )
+        self._transact(table, [*added, *removals], "append", delta_schema, by, properties)
+
+    def _transact(
+        self,
+        table: DeltaTable,
+        actions: list[AddAction | RemoveAction],
+        mode: str,
+        schema: DeltaSchema,
+        partition_by: list[str],
+        properties: CommitProperties,
+    ) -> None:
+        with checkpoints.when_due(self.path, table) as hooks:
+            table.create_write_transaction(
+                actions,
+                mode,
+                schema,
+                partition_by,
+                commit_properties=properties,
+                post_commithook_properties=hooks,
+            )
 
     def _set_properties(self, table: DeltaTable) -> None:
         table.alter.set_table_properties(self._properties, raise_if_not_exists=False)
