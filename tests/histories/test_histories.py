@@ -1,0 +1,41 @@
+"""However its data arrived, a project's lake equals one fresh run over the deliveries in force.
+
+HISTORIES=0:2000 plays those seeds on each of TEST_ENGINES, and HISTORIES=17 plays one.
+"""
+
+import os
+import tempfile
+import traceback
+from pathlib import Path
+
+import pytest
+from histories.history import History
+from support import ENGINES
+
+pytestmark = pytest.mark.skip(reason="tables do not yet follow their deliveries")
+
+_QUICK = {"polars": range(32), "duckdb": range(32, 36), "pandas": range(36, 40), "spark": range(40, 41)}
+# A run syncs each file that it commits, which costs nothing there.
+_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+
+def seeds(engine):
+    if not (chosen := os.environ.get("HISTORIES")):
+        return _QUICK[engine]
+    first, _, end = chosen.partition(":")
+    return range(int(first), int(end or int(first) + 1))
+
+
+@pytest.mark.parametrize(("engine", "seed"), [(engine, seed) for engine in ENGINES for seed in seeds(engine)])
+def test_a_history_equals_a_fresh_run(engine, seed):
+    with tempfile.TemporaryDirectory(dir=_MEMORY) as folder:
+        history = History(seed, engine, Path(folder).resolve(), is_short=engine == "spark")
+        try:
+            history.play()
+            return
+        except AssertionError as error:
+            problem = str(error)
+        except Exception:  # noqa: BLE001
+            problem = traceback.format_exc()
+    again = f"HISTORIES={seed} TEST_ENGINES={engine} pytest tests/histories"
+    pytest.fail("\n".join([f"Seed {seed}: {again}", *history.told, problem]), pytrace=False)
