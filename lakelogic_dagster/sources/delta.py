@@ -162,6 +162,7 @@ def _delivery_statistics(place: Location, version: int, actions: pa.Table) -> di
 def _deliveries(
     name: str, rows: int | None, statistics: Sequence[Any] | None
 ) -> tuple[tuple[int, int] | None, bool]:
+    """A file's `deliveries` and `has_unnumbered`."""
     if statistics is None or rows is None:
         return ANY_DELIVERY, True
     least, greatest, nulls = statistics
