@@ -93,7 +93,9 @@ def reasons(frame):
 def table(name="sample"):
     """The rows of a published table, by a reader that is not ours."""
     path = Path("lake", name)
-    return rows(pl.read_delta(str(path))) if (path / "_delta_log").exists() else []
+    if not (path / "_delta_log").exists():
+        return []
+    return rows(pl.read_delta(str(path)).drop("_lakelogic_delivery", strict=False))
 
 
 def published(name, of="sample"):
@@ -108,7 +110,7 @@ def quarantined(name, of="sample"):
 def stored(path):
     """A table's schema and rows, without what differs from run to run."""
     found = DeltaTable(path)
-    per_run = "_lakelogic_(?:run_id|processed_at|created_at|input|row_id)"
+    per_run = "_lakelogic_(?:run_id|processed_at|created_at|input|row_id|delivery)"
     lasting = [
         repr({name: value for name, value in row.items() if not re.search(per_run, name)})
         for row in found.to_pyarrow_dataset().to_table().to_pylist()

@@ -9,6 +9,8 @@ info:
 source:
   type: landing
   path: ../landing/customers
+  # A file that is fixed in place replaces its earlier rows.
+  on_rewrite: replace
 
 model:
   fields:

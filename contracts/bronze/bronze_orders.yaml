@@ -10,6 +10,8 @@ source:
   type: landing
   path: ../landing/orders/*.csv
   load_mode: incremental
+  # A file that is fixed in place replaces its earlier rows.
+  on_rewrite: replace
 
 # As soon as an export lands, and with the other contracts each morning.
 schedule: {trigger: new_files, cron: "0 6 * * *"}

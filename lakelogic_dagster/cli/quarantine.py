@@ -59,7 +59,7 @@ def list_rows(
     before: Before = None,
 ) -> None:
     """Count the rows per reason, and show the first. Personal values are hidden."""
-    from lakelogic_dagster.operations.quarantine.selection import reason_name
+    from lakelogic_dagster.storage.quarantine.entries import reason_name
 
     with exit_codes():
         quarantine, filters = _opened(context)

@@ -223,6 +223,11 @@ class Contract(Section):
         return self.strategy in ("merge", "scd2")
 
     @property
+    def applies_files_in_turn(self) -> bool:
+        """Whether each delivery is a state or a step of a history, so that none repeats another."""
+        return self.strategy == "scd2" or self.materialization.on_missing is not None
+
+    @property
     def generated_columns(self) -> tuple[str, ...]:
         """Those that the write fills."""
         how, scd2 = self.materialization, self.materialization.scd2

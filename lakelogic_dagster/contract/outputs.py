@@ -80,6 +80,7 @@ class Materialization(_Output):
     )
 
     strategy: AnyCase[Strategy] | None = None
+    on_missing: AnyCase[Literal["keep", "delete", "soft_delete"]] | None = None
     partition_by: OneOrMore[Name] = ()
     scd2: Scd2 = Field(default_factory=Scd2.model_construct)
     unknown_member: UnknownMember | None = None

@@ -91,6 +91,8 @@ class Source(Section):
     cdc_op_field: Name | None = None
     cdc_delete_values: OneOrMore[Text] = ()
     cdc_timestamp_field: Name | None = None
+    on_rewrite: AnyCase[Literal["replace", "append"]] | None = None
+    on_copy: AnyCase[Literal["quarantine", "load"]] = "quarantine"
     post_ingestion: PostIngestion | None = None
     empty_behavior: AnyCase[Literal["skip", "fail"]] = "skip"
 
@@ -102,6 +104,8 @@ class Source(Section):
             raise ValueError(f"'{key}' says what to read from a database. Set 'type: database'.")
         if self.type == "asset":
             self._check_asset()
+        if self.is_snapshot and (key := self._first_set("on_rewrite", "on_copy")):
+            raise ValueError(f"'{key}' is for files, not for a table, a database or an asset. Remove it.")
         if self.type == "table" and not self.table and not re.search(r"[/\\$]", self.path or ""):
             raise ValueError(
                 "a table source needs a path such as 'table:bronze_orders', "

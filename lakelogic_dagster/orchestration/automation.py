@@ -36,7 +36,7 @@ def sliced(spec: dg.AssetSpec, contract: Contract, upstream: Mapping[dg.AssetKey
 
 def data_version(table: Target) -> dg.DataVersion:
     """It changes with each commit, and so not with a run that had no new input."""
-    return dg.DataVersion(str(table.open().marker))
+    return dg.DataVersion(str(table.open().commit_id))
 
 
 def _on_upstream_change(

@@ -1,4 +1,4 @@
-"""A contract's asset checks: one per rule and per consumer, and `schema`, `reconciliation` and `gate`."""
+"""A contract's asset checks: one per rule and per consumer, and those that every contract has."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,10 +19,12 @@ from lakelogic_dagster.plan.rulebook import Rulebook
 from lakelogic_dagster.runtime.report.report import DatasetOutcome, Report, RuleOutcome
 
 GATE, _SCHEMA, _RECONCILIATION, _FOLDED = "gate", "schema", "reconciliation", "rules"
+_UP_TO_DATE = "up_to_date"
 _DEFAULT_CATEGORIES = ("completeness", "validity", "unclassified")
 _BUILT_IN = {
     _SCHEMA: "Every value fits its field's type, every record is whole, and no field is absent.",
     _RECONCILIATION: "Every row that was read is in a file that was written, or was removed by a step.",
+    _UP_TO_DATE: "The table holds what one fresh run over its deliveries would give.",
     GATE: "No gate holds the batch back. When this fails, nothing downstream runs.",
 }
 
@@ -73,7 +75,7 @@ class Checks:
             meaning = f"The good rows give {consumer.name} what it relies on.{consumer.advice}"
             yield self._spec(name, markdown.plain(meaning))
         for name, description in _BUILT_IN.items():
-            if self._publishes or name != _RECONCILIATION:
+            if self._publishes or name not in (_RECONCILIATION, _UP_TO_DATE):
                 yield self._spec(name, description)
         yield from self._levels
 
@@ -81,6 +83,9 @@ class Checks:
         """Without rows no rule has been shown to hold, so only failures and the gate are reported."""
         yield from (result for result in self._judged(report) if report.counts.source or not result.passed)
         yield from level_results(report, self._asset)
+        if report.problems is not None:
+            headline = " ".join(report.problems) or "Nothing waits for a decision."
+            yield self._result(_UP_TO_DATE, not report.problems, headline, {"problems": len(report.problems)})
         yield self._result(
             GATE, not report.gates, " ".join(report.gates) or "No gate is closed.", {}, is_error=True
         )

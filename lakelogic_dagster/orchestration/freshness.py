@@ -34,15 +34,15 @@ def freshness_changes(
         last = seen.get(name, {})
         try:
             target = lake_in(context, one).targets(one.contract).good
-            marker = target.open().marker
+            commit_id = target.open().commit_id
         except LakeLogicError as error:
             context.log.error(f"The freshness of {name} cannot be judged: {error}")
             continue
-        state = [marker, level.threshold, level.field]
+        state = [commit_id, level.threshold, level.field]
         if last.get("state") == state and time.time() <= (last["until"] or float("inf")):
             continue
         # A table that was never written has its time from when it was first watched.
-        if marker is None and last.get("state") != state:
+        if commit_id is None and last.get("state") != state:
             seen[name] = {
                 "state": state,
                 "stale": False,

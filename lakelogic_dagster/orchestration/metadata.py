@@ -15,6 +15,7 @@ from lakelogic_dagster.plan.model import Plan
 from lakelogic_dagster.plan.quarantine import ROW_COLUMN, SOURCE_COLUMN
 from lakelogic_dagster.plan.rulebook import Rulebook
 from lakelogic_dagster.runtime.report.report import Report
+from lakelogic_dagster.sources.delta import without_delivery
 from lakelogic_dagster.storage.quarantine.stats import ERRORS, KINDS, Held, held_in, sample_of
 from lakelogic_dagster.storage.tables.table import Table
 
@@ -33,7 +34,7 @@ def good_metadata(
         "dagster/row_count": table.rows,
         "dagster/uri": str(table.target),
         "dagster/column_schema": column_schema(
-            contract, layout.rules(contract), table.schema or {}, table.labels
+            contract, layout.rules(contract), without_delivery(table.schema or {}), table.labels
         ),
         **column_lineage(contract, plan, layout.key_of),
         "strategy": report.strategy,
@@ -63,7 +64,7 @@ def quarantine_metadata(
         **_batch(report),
         "dagster/row_count": held.rows,
         "dagster/uri": str(table.target),
-        "dagster/column_schema": quarantine_columns(contract, table.schema or {}, plan),
+        "dagster/column_schema": quarantine_columns(contract, without_delivery(table.schema or {}), plan),
     }
 
 

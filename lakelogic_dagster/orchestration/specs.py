@@ -17,7 +17,7 @@ from lakelogic_dagster.orchestration.options import Options, slug
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
 from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.plan.rulebook import Rulebook
-from lakelogic_dagster.plan.targets import destinations
+from lakelogic_dagster.plan.writes.targets import destinations
 
 _OWNER = re.compile(r"team:\w+|[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}")
 _MOST_RULES = 40

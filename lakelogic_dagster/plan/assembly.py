@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 from lakelogic_dagster.datatypes import BOOLEAN
 from lakelogic_dagster.names import matches, nearest
+from lakelogic_dagster.plan.combining import combines_rows
 from lakelogic_dagster.plan.consumers import consumer_checks
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
 from lakelogic_dagster.plan.flow import Flow
 from lakelogic_dagster.plan.good_rows import good_columns, unknown_columns
 from lakelogic_dagster.plan.masking import Masks
 from lakelogic_dagster.plan.model import AbsentField, DatasetCheck, Handoff, Plan, Stage
-from lakelogic_dagster.plan.positions import needs_batch, positions
 from lakelogic_dagster.plan.set_aside import SetAside
 from lakelogic_dagster.plan.shape import RECORD
 from lakelogic_dagster.plan.stages import Judged
+from lakelogic_dagster.plan.tracking import SideOutputs, tracked_columns
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Expr
 from lakelogic_dagster.sql.relations import Project, Relation
@@ -34,9 +35,12 @@ def assemble(
     masks = Masks(flow)
     aside = SetAside(flow, judged, masks)
     good = good_columns(last, flow)
-    published = last.passing(flow.names).select(masks.published(name, value) for name, value in good.items())
+    tracked, sides = tracked_columns(flow, last), SideOutputs(flow, judged, good, masks)
+    values = [masks.published(name, value) for name, value in good.items()]
+    published = last.passing(flow.names).select([*values, *tracked.values()])
     stages = tuple(
-        _stage(stage, passed, aside, flow) for stage, passed in [*flow.finished, (last, published)]
+        _stage(stage, passed, aside, flow, outputs)
+        for (stage, passed), outputs in zip([*flow.finished, (last, published)], sides.of_stage, strict=True)
     )
 
     def labels(name: str, value: Expr) -> dict[str, str]:
@@ -70,15 +74,16 @@ def assemble(
         absent=tuple(_absent(flow)),
         unknown_columns=tuple(unknown_columns(flow)),
         source_types=flow.source_types,
-        positions=positions(flow, last, good, masks),
-        needs_batch=needs_batch(flow, judged),
-        consumer_checks=consumer_checks(flow, dict(zip(good, published.columns, strict=True)), labelled),
+        good_tracking={name: value.type for name, value in tracked.items()},
+        quarantine_tracking=aside.tracking,
+        side_schemas=sides.schemas,
+        combines_rows=combines_rows(flow, judged, masks),
+        consumer_checks=consumer_checks(flow, dict(zip(good, published.columns, strict=False)), labelled),
     )
 
 
-def _stage(stage: Judged, passed: Relation, aside: SetAside, flow: Flow) -> Stage:
-    unfit = ops.any_of(*(verdict.failed for verdict in stage.verdicts if verdict.tally.rule is None))
-    flags = [stage.is_removed, stage.is_bad, unfit]
+def _stage(stage: Judged, passed: Relation, aside: SetAside, flow: Flow, sides: dict[str, Relation]) -> Stage:
+    flags = [stage.is_removed, stage.is_bad, stage.is_unfit]
     flags += [flag for verdict in stage.verdicts for flag in (verdict.failed, verdict.skipped)]
     aggregates = {flag: ops.count_if(flag) for flag in flags if flag != ops.FALSE}
     rows = stage.rows(flow.names, ops.TRUE)
@@ -95,6 +100,7 @@ def _stage(stage: Judged, passed: Relation, aside: SetAside, flow: Flow) -> Stag
         failed=tuple(verdict.failed for verdict in stage.verdicts),
         is_removed=stage.is_removed,
         record=stage.carried.get(RECORD.name),
+        side_outputs=sides,
     )
 
 

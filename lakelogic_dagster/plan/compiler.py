@@ -16,12 +16,13 @@ from lakelogic_dagster.plan.flow import Flow
 from lakelogic_dagster.plan.foresight import columns_foreseen
 from lakelogic_dagster.plan.model import Handoff, Plan
 from lakelogic_dagster.plan.outlook import Outlook
+from lakelogic_dagster.plan.quarantine import SOURCE_COLUMN
 from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.plan.rulebook import Rulebook, rulebook
 from lakelogic_dagster.plan.service_levels import measured_on_batch
 from lakelogic_dagster.plan.shape import RunStamp, Seen, Sightings
 from lakelogic_dagster.plan.steps import PlannedStep, planned_steps
-from lakelogic_dagster.plan.strategies import rules_on_table
+from lakelogic_dagster.plan.writes.strategies import rules_on_table
 from lakelogic_dagster.sql import syntax
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
 
@@ -62,6 +63,7 @@ def _compiled(
     )
     if source_is_open:
         known = [source.name for source in seen.source.shape.columns]
+        known.append(SOURCE_COLUMN)
         assumed.source += [name for name in columns_foreseen(contract, rules) if not matches(name, known)]
     while True:
         attempt = _Attempt(contract, rules, seen, stamp, assumed, with_verdicts)

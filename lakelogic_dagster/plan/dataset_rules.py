@@ -26,6 +26,8 @@ class DatasetRule:
     is_named: bool = False
     # Whether a second column counts the rows at fault.
     counts_failures: bool = False
+    # For a rule that these columns be unique.
+    unique: tuple[str, ...] = ()
 
     @property
     def is_service_level(self) -> bool:
@@ -85,4 +87,11 @@ def _unique(names: Sequence[str], path: KeyPath) -> DatasetRule:
     present = " AND ".join(f"{column} IS NOT NULL" for column in columns)
     groups = f"SELECT count(*) - 1 AS surplus FROM source WHERE {present} GROUP BY {', '.join(columns)}"
     sql = f"SELECT coalesce(sum(surplus), 0) AS duplicates, duplicates AS failed FROM ({groups})"
-    return DatasetRule(f"{'_'.join(names)}_unique", sql, path, bounds_of(("<=", 0)), counts_failures=True)
+    return DatasetRule(
+        f"{'_'.join(names)}_unique",
+        sql,
+        path,
+        bounds_of(("<=", 0)),
+        counts_failures=True,
+        unique=tuple(names),
+    )

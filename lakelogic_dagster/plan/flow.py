@@ -4,11 +4,12 @@ import functools
 from collections.abc import Iterable, Mapping
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.datatypes import FLOAT, NULL, DataType
+from lakelogic_dagster.datatypes import FLOAT, NULL, TEXT, DataType
 from lakelogic_dagster.names import matches, suggest
 from lakelogic_dagster.plan.model import Origin, Precondition, SideTable, Tally
 from lakelogic_dagster.plan.provenance import Provenance
-from lakelogic_dagster.plan.shape import FAULT, RunStamp, Seen
+from lakelogic_dagster.plan.quarantine import SOURCE_COLUMN
+from lakelogic_dagster.plan.shape import FAULT, INPUT, RunStamp, Seen
 from lakelogic_dagster.plan.stages import Stages, Verdict
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.binding import bind_row_expression
@@ -17,11 +18,17 @@ from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
 from lakelogic_dagster.sql.expressions import Column, Expr
 from lakelogic_dagster.sql.fitting import fit, mismatch
 from lakelogic_dagster.sql.parsing_text import parse_usual
+from lakelogic_dagster.sql.printing import to_text
 from lakelogic_dagster.sql.relations import Relation, columns_read
 from lakelogic_dagster.sql.scope import Environment
 
 # The order of a row's reasons.
 MALFORMED, MISMATCH, RULE, UNKNOWN = range(4)
+DUPLICATE_DELIVERY = "Duplicate delivery"
+
+
+def reads_source_name(contract: Contract) -> bool:
+    return SOURCE_COLUMN in repr((contract.transformations, contract.quality.row_rules)).lower()
 
 
 def find_column(name: str, columns: Iterable[str]) -> str:
@@ -53,6 +60,8 @@ class Flow(Stages):
         self.partition_key = stamp.partition
         # The first stages, whose quarantined rows have no date to put them in a partition.
         self.stages_without_partition = 0
+        # `_lakelogic_source`, where a step reads it and the source has no such column.
+        self.source_name: Column | None = None
         self._typed: set[tuple[str, Column]] = set()
         # For each column, the flags of the failed casts that leave it without a value.
         self._lost_by: dict[Column, list[Expr]] = {}
@@ -70,7 +79,17 @@ class Flow(Stages):
         self.verdicts.append(self._malformed)
         for one in shape.columns:
             self._enter(one.name, one.column, source)
+        if reads_source_name(contract) and not matches(SOURCE_COLUMN, self.columns):
+            names = [one.name for one in shape.inputs]
+            self.source_name = self.rows.add_unshared(
+                ops.pick(INPUT, names, TEXT) if names else ops.null(TEXT)
+            )
+            self.columns[SOURCE_COLUMN] = self.source_name
         self.leave_out(shape.decided)
+        if any(originals := [one.copy_of for one in shape.inputs]):
+            original = self.rows.add(ops.pick(self.carried[INPUT.name], originals, TEXT))
+            reason = ops.concat(f"{DUPLICATE_DELIVERY}: the same bytes as ", original)
+            self.reject(DUPLICATE_DELIVERY, ops.not_null(original), reason, MALFORMED)
         if compares_rows:
             self.split()
         for one in shape.columns:
@@ -95,6 +114,14 @@ class Flow(Stages):
     def relations(self) -> list[Relation]:
         built = [stage.query for stage, _ in self.finished]
         return [*built, self.rows.relation, *(link.relation for link in self.links.values())]
+
+    @property
+    def is_delete(self) -> Expr:
+        """Whether a row of a change feed deletes its key."""
+        source = self.contract.source
+        for name in matches(source.cdc_op_field, self.columns)[:1] if source.cdc_op_field else ():
+            return ops.is_true(ops.is_in(to_text(self.columns[name]), source.cdc_delete_values))
+        return ops.FALSE
 
     def name_of(self, name: str) -> str:
         """How the rows spell a column that a step names."""

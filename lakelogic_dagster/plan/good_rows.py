@@ -4,7 +4,9 @@ from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
 from lakelogic_dagster.datatypes import BOOLEAN, NULL, TEXT, TIMESTAMP
 from lakelogic_dagster.plan.flow import UNKNOWN, Flow
 from lakelogic_dagster.plan.model import Origin
+from lakelogic_dagster.plan.quarantine import SOURCE_COLUMN
 from lakelogic_dagster.plan.set_aside import per_input, source_name
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
 from lakelogic_dagster.plan.stages import Judged
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Column, Expr, Literal
@@ -50,7 +52,9 @@ def good_columns(stage: Judged, flow: Flow) -> dict[str, Expr]:
     lineage = _lineage(stage, flow) if flow.contract.lineage.enabled else {}
     if flow.contract.has_slices:
         lineage[PARTITION_COLUMN] = Literal(TEXT, flow.partition_key)
-    replaced = {name.lower() for name in lineage}
+    replaced = {DELIVERY_COLUMN, *(name.lower() for name in lineage)}
+    if flow.source_name and SOURCE_COLUMN not in flow.fields:
+        replaced.add(SOURCE_COLUMN)
     names = [name for name in dict.fromkeys([*flow.fields, *stage.columns]) if name in stage.columns]
     kept = {
         name: stage.columns[name] for name in names if name not in left_out and name.lower() not in replaced

@@ -1,11 +1,13 @@
 """Applying a row rule."""
 
+from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import BOOLEAN, TEXT
+from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.flow import RULE, Flow, find_column
 from lakelogic_dagster.plan.model import Tally
 from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.plan.stages import Verdict
-from lakelogic_dagster.sql import ops
+from lakelogic_dagster.sql import ops, syntax
 from lakelogic_dagster.sql.builder import Builder, Table
 from lakelogic_dagster.sql.coercion import as_condition
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
@@ -37,12 +39,20 @@ def _is_exempt(rule: RowRule, flow: Flow, table: Table) -> Expr:
     return ops.not_(ops.is_true(as_test(flow.expression(rule.where, table))))
 
 
+def _concerns_deletes(rule: RowRule, contract: Contract) -> bool:
+    """A delete needs only its key and its position, and may follow that of its parent."""
+    needed = [*contract.business_key, contract.change_time_field or "", contract.source.cdc_op_field or ""]
+    return not rule.reference and all(matches(name, needed) for name in syntax.column_names(rule.sql))
+
+
 def judge(rule: RowRule, order: int, flow: Flow, table: Table) -> None:
     """A rule is not applied to a row that has no value for it."""
     condition = condition_of(rule, flow, table)
     skipped = flow.unjudgeable(condition)
     if rule.where is not None:
         skipped = ops.any_of(skipped, _is_exempt(rule, flow, table))
+    if flow.contract.source.cdc_op_field and not _concerns_deletes(rule, flow.contract):
+        skipped = ops.any_of(skipped, flow.is_delete)
     skipped = skipped if skipped == ops.FALSE else flow.rows.add(skipped)
     failed = flow.rows.add(ops.all_of(ops.not_(ops.is_true(condition)), ops.not_(skipped)))
     flow.verdicts.append(

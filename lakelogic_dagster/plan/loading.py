@@ -16,9 +16,9 @@ from lakelogic_dagster.plan.conflicts import conflicts
 from lakelogic_dagster.plan.model import Plan
 from lakelogic_dagster.plan.service_levels import service_level_faults
 from lakelogic_dagster.plan.shape import RunStamp, Sightings
-from lakelogic_dagster.plan.strategies import strategy_faults
 from lakelogic_dagster.plan.time_slice import partition_faults
 from lakelogic_dagster.plan.triggers import trigger_faults
+from lakelogic_dagster.plan.writes.strategies import strategy_faults
 
 Written: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 ContractLike: TypeAlias = Contract | Written

@@ -1,7 +1,7 @@
 """A compiled plan."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from lakelogic_dagster.contract.consumers import ConsumerContract
 from lakelogic_dagster.datatypes import DataType, Schema
@@ -59,6 +59,8 @@ class Stage:
     failed: tuple[Expr, ...]
     is_removed: Expr
     record: Column | None
+    # By name, what else a load stages.
+    side_outputs: Mapping[str, Relation]
 
 
 @dataclass(frozen=True)
@@ -141,14 +143,6 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Positions:
-    """Where each good row came from. It reads the last stage's result."""
-
-    relation: Relation
-    schema: Schema
-
-
-@dataclass(frozen=True)
 class Plan:
     stages: tuple[Stage, ...]
     side_tables: tuple[SideTable, ...]
@@ -173,9 +167,12 @@ class Plan:
     # The source's columns, each with the type that it is cast to as it stands, if it is.
     source_types: dict[str, DataType | None]
     consumer_checks: tuple[ConsumerCheck, ...] = ()
-    positions: Positions | None = None
-    # In a replay: whether what becomes of a record depends on the rest of its batch.
-    needs_batch: bool = False
+    # The columns that follow those of a good row, and of a quarantined one, when a load stages it.
+    good_tracking: Schema = field(default_factory=dict)
+    quarantine_tracking: Schema = field(default_factory=dict)
+    side_schemas: Mapping[str, Schema] = field(default_factory=dict)
+    # Whether what becomes of a record depends on the others, deduplication aside.
+    combines_rows: bool = False
 
     @property
     def relations(self) -> list[Relation]:

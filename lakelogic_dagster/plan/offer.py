@@ -8,8 +8,8 @@ from lakelogic_dagster.contract.document import KeyPath
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import NULL, DataType, Kind, Schema, parse_type, wider
 from lakelogic_dagster.names import matches, suggest
-from lakelogic_dagster.plan import merge, scd2
 from lakelogic_dagster.plan.shape import Labels
+from lakelogic_dagster.plan.writes import merge, scd2
 
 # A decimal of this many digits comes back from a double as it was.
 _FLOAT_DIGITS = 15

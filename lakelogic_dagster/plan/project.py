@@ -16,8 +16,8 @@ from lakelogic_dagster.contract.project_files import project_files_above
 from lakelogic_dagster.errors import ContractError, Fault
 from lakelogic_dagster.names import suggest
 from lakelogic_dagster.plan.loading import consumer_faults, plan_faults, read_in_project
-from lakelogic_dagster.plan.post_ingestion import shared_landing_faults
-from lakelogic_dagster.plan.targets import declared_places
+from lakelogic_dagster.plan.writes.post_ingestion import shared_landing_faults
+from lakelogic_dagster.plan.writes.targets import declared_places
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from lakelogic_dagster.plan.quarantine import (
     ROW_COLUMN,
     SOURCE_COLUMN,
 )
-from lakelogic_dagster.plan.shape import INPUT, KEPT_RAW, RECORD, RECORD_TEXT, SourceShape
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, INPUT, KEPT_RAW, RECORD, RECORD_TEXT, SourceShape
 from lakelogic_dagster.plan.stages import Judged
+from lakelogic_dagster.plan.tracking import delivery_of
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Column, Expr, Literal
 from lakelogic_dagster.sql.fitting import fit
@@ -47,6 +48,7 @@ class SetAside:
         self.quarantine_schema = self._schema(
             [one for one in stages if one.ledger.splits and not drops], bookkeeping
         )
+        self.tracking: Schema = {DELIVERY_COLUMN: INT64} if flow.stamp.load else {}
         is_replay = flow.shape.decided and flow.shape.decided.is_replay
         removal = _REMOVAL | ({INPUT_COLUMN: TEXT, PART_COLUMN: TEXT} if is_replay else {})
         self.removed_schema = self._schema([one for one in stages if one.is_removed != ops.FALSE], removal)
@@ -58,7 +60,7 @@ class SetAside:
         for stage in reversed(stages):
             for written, column in stage.columns.items():
                 name = spelling.setdefault(written.lower(), written)
-                if name not in fields and name.lower() not in own:
+                if name not in fields and name.lower() not in (*own, DELIVERY_COLUMN):
                     schema[name] = dt.holding_both(schema.get(name, NULL), column.type)
         return schema | own
 
@@ -92,10 +94,14 @@ class SetAside:
         if stage.is_bad == ops.FALSE:
             return None
         own = self._bookkeeping(stage)
+        is_undated = any(stage is other for other in self._undated)
+        # Every partition finds a row without a date, so it is of no delivery.
+        if self.tracking and not is_undated:
+            own[DELIVERY_COLUMN] = delivery_of(self._flow, stage)
         if self._flow.contract.is_partitioned:
-            is_undated = any(stage is other for other in self._undated)
             own[PARTITION_COLUMN] = Literal(TEXT, None if is_undated else self._flow.partition_key)
-        return self._rows(stage, stage.is_bad, self.quarantine_schema, own, self._quarantine_masks)
+        schema = self.quarantine_schema | self.tracking
+        return self._rows(stage, stage.is_bad, schema, own, self._quarantine_masks)
 
     def _bookkeeping(self, stage: Judged) -> dict[str, Expr]:
         shape, stamp, masks = self._shape, self._flow.stamp, self._quarantine_masks

@@ -35,6 +35,8 @@ class InputShape:
     has_columns: bool = True
     # How it was read, as a JSON object.
     reading: str = "{}"
+    # The name of the delivery that has the same bytes, if its rows are to wait in quarantine for that.
+    copy_of: str | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,20 @@ def _utc_now() -> datetime.datetime:
 
 
 @dataclass(frozen=True)
+class LoadStamp:
+    """What a load needs of the rows that it stages."""
+
+    # The number of the batch's first delivery.
+    first_delivery: int
+    has_change_log: bool = False
+    # Whether its rows compete with the duplicates that other loads have brought.
+    has_claims: bool = False
+    # Whether deduplication is left to the change log, which needs the fate of every row, should it win later.
+    keeps_duplicates: bool = False
+    has_snapshots: bool = False
+
+
+@dataclass(frozen=True)
 class RunStamp:
     """What is fixed once a run. `now` is UTC."""
 
@@ -115,3 +131,5 @@ class RunStamp:
     window: Window | None = None
     # Its key. A partition of a caller's own has no window.
     partition: str | None = None
+    # None in a run that only validates.
+    load: LoadStamp | None = None

@@ -35,6 +35,20 @@ class Verdict:
         return self.tally.rule is None or self.tally.rule.severity == "error"
 
 
+def _unfit(verdicts: Iterable[Verdict]) -> Expr:
+    return ops.any_of(*(verdict.failed for verdict in verdicts if verdict.tally.rule is None))
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """One deduplication, by the columns of its stage's result."""
+
+    stage: int
+    on: dict[str, Column]
+    sort_by: dict[str, Column]
+    competes: Column
+
+
 @dataclass(frozen=True)
 class Judged:
     """A finished stage, before its outputs are chosen. Its expressions read the query's result."""
@@ -55,6 +69,10 @@ class Judged:
     copy: Column | None = None
     # And how many rows their record has, if they still have one.
     siblings: Column | None = None
+
+    @property
+    def is_unfit(self) -> Expr:
+        return _unfit(self.verdicts)
 
     def rows(self, names: Names, condition: Expr) -> Builder:
         rows = Builder(Scan(ROWS, self.query.columns), names)
@@ -80,6 +98,7 @@ class Stages:
         # The windows that look no further than a row's own record, or its duplicates.
         self.own_windows: set[Column] = set()
         self.verdicts: list[Verdict] = []
+        self.deduplications: list[Duplicates] = []
         # The columns that came out of the last query through a `*`.
         self.starred: frozenset[str] = frozenset()
         self._made_from: dict[str, Column] | None = None
@@ -97,7 +116,7 @@ class Stages:
     @property
     def is_unfit(self) -> Expr:
         """Whether a row is bound for quarantine as malformed or mistyped. No step may remove such a row."""
-        return ops.any_of(*(verdict.failed for verdict in self.verdicts if verdict.tally.rule is None))
+        return _unfit(self.verdicts)
 
     @property
     def rows_are_records(self) -> bool:

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.partitions import Window
@@ -10,18 +11,22 @@ from lakelogic_dagster.contract.source import Source, table_named_by
 from lakelogic_dagster.contract.variables import expanded
 from lakelogic_dagster.errors import ContractError, Fault, SourceError
 from lakelogic_dagster.names import some_of, suggest
-from lakelogic_dagster.plan.post_ingestion import clean_up_of
 from lakelogic_dagster.plan.project import Project
+from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
 from lakelogic_dagster.sources import web
 from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.dated_folders import DatedFolders
 from lakelogic_dagster.sources.files import FileInput
 from lakelogic_dagster.sources.finding import find_files, web_file
 from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Found, Input
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
 from lakelogic_dagster.sources.slices import slice_of
 from lakelogic_dagster.storage.lake import Lake
+from lakelogic_dagster.storage.planner.found import Found
+
+if TYPE_CHECKING:
+    from lakelogic_dagster.sources.delta import TableInput
+    from lakelogic_dagster.storage.tables.table import Target
 
 
 def source_faults(contract: Contract) -> list[Fault]:
@@ -38,14 +43,15 @@ def find_inputs(
     *,
     connect_duckdb: ConnectDuckDB | None = None,
     partition: Window | None = None,
-) -> list[Input]:
+) -> Found:
     """Without a path, those of the contract's own source, whose landing folder may be empty."""
     found = _of_source(contract, project, lake, path, connect_duckdb, partition)
     partitions = contract.partitioning
     if not (partition and partitions and contract.source.holds_all_partitions):
         return found
     guide = Guide.of(contract)
-    return [slice_of(one, partitions, partition, guide) if one.is_snapshot else one for one in found]
+    found[:] = [slice_of(one, partitions, partition, guide) if one.is_snapshot else one for one in found]
+    return found
 
 
 def _of_source(
@@ -55,15 +61,17 @@ def _of_source(
     path: str | os.PathLike[str] | None,
     connect_duckdb: ConnectDuckDB | None,
     partition: Window | None,
-) -> list[Input]:
+) -> Found:
     source = contract.source
     if path is not None:
         file_format = None if source.is_delta else source.format
-        return _some(os.fspath(path), Path.cwd(), project, lake, file_format, contract)
+        found = _some(os.fspath(path), Path.cwd(), project, lake, file_format, contract)
+        found.is_listing, found.is_handed_in = False, PurePath(found[0].name).name == PurePath(path).name
+        return found
     if source.type == "database":
         from lakelogic_dagster.sources.databases.source import DatabaseInput
 
-        return [DatabaseInput(contract, connect_duckdb)]
+        return Found([DatabaseInput(contract, connect_duckdb)])
     if source.path is None:
         raise ContractError(source_faults(contract))
     if source.asset_key:
@@ -78,14 +86,12 @@ def _of_source(
 
         place = locate(source.path, contract.resolve("."), lake.storage_options, SourceError)
         if was_taken_away(place):
-            return []
+            return Found()
     file_format = "delta" if source.is_delta else source.format
     return _found(source.path, contract.resolve("."), project, lake, file_format, contract, detects=False)
 
 
-def _in_dated_folders(
-    contract: Contract, folders: DatedFolders, lake: Lake, window: Window | None
-) -> list[Input]:
+def _in_dated_folders(contract: Contract, folders: DatedFolders, lake: Lake, window: Window | None) -> Found:
     source = contract.source
     is_recursive = source.options.recursiveFileLookup is not False
     listed = find_files(
@@ -93,27 +99,36 @@ def _in_dated_folders(
         pattern=source.file_pattern,
         file_format=source.format,
         is_recursive=is_recursive,
-        # Without a partition all is listed, so that a file in the wrong place does not go unnoticed.
-        below=folders.glob(window) if window or not is_recursive else (),
+        # All is listed, so that a file in the wrong place does not go unnoticed.
+        below=() if is_recursive else folders.glob(),
     )
     dated = [(one, folders.period_of(one.below)) for one in listed if isinstance(one, FileInput)]
-    found = Found(one for one, period in dated if period and (window or folders.is_wanted(period)))
-    if strays := [one.name for one, period in dated if not period]:
+    placed = [(one, period, folders.setting_against(period)) for one, period in dated if period]
+    found = Found(
+        one
+        for one, period, setting in placed
+        if (window.start <= period.start < window.end if window else not setting)
+    )
+    found.is_listing, taken = True, {one.name for one in found}
+    found.passed_over = [
+        (one, why) for one, _, why in placed if why not in (None, "end_date") and one.name not in taken
+    ]
+    if not window and (strays := [one.name for one, period in dated if not period]):
         found.notes = (f"Not read, being outside the folders of source.partition.format: {some_of(strays)}.",)
     return found
 
 
 def link_inputs(
     contract: Contract, project: Project, lake: Lake, path: str, file_format: str | None
-) -> list[Input]:
+) -> Found:
     """The inputs of a link: a file, a glob, a remote URI or `table:NAME`. There is at least one."""
     return _some(path, contract.resolve("."), project, lake, file_format, None)
 
 
 def _some(
     written: str, folder: Path, project: Project, lake: Lake, file_format: str | None, owner: Contract | None
-) -> list[Input]:
-    if found := _found(written, folder, project, lake, file_format, owner, detects=True) if written else []:
+) -> Found:
+    if found := _found(written, folder, project, lake, file_format, owner, detects=True) if written else None:
         return found
     raise SourceError(f"{written or 'the empty path'}: no file matches. Check the path.")
 
@@ -127,25 +142,44 @@ def _found(
     owner: Contract | None,
     *,
     detects: bool,
-) -> list[Input]:
+) -> Found:
     """`owner` is the contract whose source this is. Its own path must say that it is a Delta table, and is
     not left to detection, since the strategy depends on that.
     """
     if table := table_named_by(written):
-        return [_contract_table(table, project, lake)]
+        return _contract_table(table, project, lake)
     if web.is_url(url := expanded(written)):
-        return [web_file(url, file_format)]
+        return Found([web_file(url, file_format)])
     place = locate(written, folder, lake.storage_options, SourceError)
     if file_format == "delta" or (detects and _has_delta_log(place)):
         from lakelogic_dagster.sources.delta import TableInput, open_snapshot
+        from lakelogic_dagster.storage.tables.delta_tables import DeltaTarget
 
         place = place.resolved()
         if snapshot := open_snapshot(place, SourceError):
-            return [TableInput(str(place), place, snapshot)]
+            return _table(TableInput(str(place), place, snapshot), DeltaTarget(place), None, project)
         raise SourceError(f"{place}: there is no Delta table here. Check the path.")
     source = owner.source if owner else Source.model_construct()
     is_recursive = source.options.recursiveFileLookup is not False
-    return find_files(place, pattern=source.file_pattern, file_format=file_format, is_recursive=is_recursive)
+    found = Found(
+        find_files(place, pattern=source.file_pattern, file_format=file_format, is_recursive=is_recursive)
+    )
+    found.is_listing = True
+    return found
+
+
+def _table(source: "TableInput", target: "Target", producer: Contract | None, project: Project) -> Found:
+    from lakelogic_dagster.storage.planner.upstream import Upstream
+
+    found = Found([source])
+    found.upstream = Upstream(source, target, lambda: _is_complete(producer, project))
+    return found
+
+
+def _is_complete(producer: Contract | None, project: Project) -> bool:
+    if producer is None or producer.strategy != "overwrite":
+        return producer is not None
+    return _is_complete(project.contracts.get(producer.source.table or ""), project)
 
 
 def _has_delta_log(place: Location) -> bool:
@@ -157,12 +191,12 @@ def _has_delta_log(place: Location) -> bool:
     return False
 
 
-def _contract_table(name: str, project: Project, lake: Lake) -> Input:
+def _contract_table(name: str, project: Project, lake: Lake) -> Found:
     producer = project.contracts.get(name)
     place, *elsewhere = [lake.targets(producer).good] if producer else lake.targets_named(name)
     for target in (place, *elsewhere):
         if table := target.as_input(f"table:{name}"):
-            return table
+            return _table(table, target, producer, project)
     hint = ""
     with contextlib.suppress(OSError):
         others = [other for other in lake.root.folders() if other != name]

@@ -1,14 +1,17 @@
 """Finding a contract's links, and saying which one is at fault when it cannot be read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.runtime.inputs import link_inputs
-from lakelogic_dagster.sources.inputs import Input
+from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.sources.inputs import Input, short_digest
+from lakelogic_dagster.sources.portions import reading
 from lakelogic_dagster.storage.lake import Lake
+from lakelogic_dagster.storage.planner.found import Found
 
 
 @contextmanager
@@ -19,9 +22,21 @@ def naming_link(name: str) -> Iterator[None]:
         raise SourceError(f"link '{name}': {error}") from None
 
 
-def find_links(contract: Contract, project: Project, lake: Lake) -> dict[str, list[Input]]:
+def find_links(contract: Contract, project: Project, lake: Lake) -> dict[str, Found]:
     found = {}
     for link in contract.all_links.values():
         with naming_link(link.name):
             found[link.name] = link_inputs(contract, project, lake, link.location, link.file_format)
     return found
+
+
+def state_of(links: Mapping[str, Sequence[Input]]) -> str:
+    """It changes whenever the rows of one may have."""
+    states = []
+    for name, inputs in links.items():
+        upstream = inputs.upstream if isinstance(inputs, Found) else None
+        with naming_link(name):
+            for source in inputs:
+                with reading(source, Guide()):
+                    states += [name, (upstream and upstream.state) or source.content.digest]
+    return short_digest(*states)

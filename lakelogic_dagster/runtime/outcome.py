@@ -17,7 +17,6 @@ class HeldRows:
     good: list[Piece] = field(default_factory=list)
     bad: list[Piece] = field(default_factory=list)
     removed: list[Piece] = field(default_factory=list)
-    positions: list[Piece] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

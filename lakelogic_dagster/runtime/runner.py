@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.partitions import Window
 from lakelogic_dagster.engines.protocol import Engine
-from lakelogic_dagster.plan.shape import RunStamp
+from lakelogic_dagster.plan.shape import LoadStamp, RunStamp
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
 from lakelogic_dagster.runtime.outcome import HeldRows, Outcome
@@ -20,8 +20,9 @@ from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.runtime.report.service_levels import with_service_levels
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Delivery, Found, Input
+from lakelogic_dagster.sources.inputs import Delivery, Input
 from lakelogic_dagster.storage.lake import Targets
+from lakelogic_dagster.storage.planner.found import Found
 
 if TYPE_CHECKING:
     from lakelogic_dagster.runtime.publish.table_run import TableRun
@@ -47,7 +48,8 @@ class Runner:
     ) -> None:
         """`partition_key` is for a contract that is `partitioned_by_key`."""
         self.contract, self.own_contract, self.engine = contract, contract, engine
-        self.inputs, self.links, self._progress = inputs, links, progress
+        self.inputs = inputs if isinstance(inputs, Found) else Found.handed_in(inputs)
+        self.links, self._progress = links, progress
         window = partition and contract.source.window(partition)
         self.partition = (
             contract.partitioning.key(window) if contract.partitioning and window else partition_key
@@ -63,17 +65,17 @@ class Runner:
         With `against`, a change that the table there would refuse closes a gate.
         """
         deliveries = tuple(Delivery(source) for source in self.inputs)
-        work, forbidden = self._on(against).fitted(deliveries) if against else (self.work_on(deliveries), ())
+        work, forbidden, problems = (
+            self._on(against).fitted(deliveries) if against else (self.work_on(deliveries), (), None)
+        )
         held = HeldRows() if keep_rows else None
         sinks = (
             Sinks(held.good.append, held.bad.append, held.raw.append, held.removed.append)
             if held
             else Sinks()
         )
-        if held:
-            sinks = replace(sinks, judged=work.positions_to(held.positions.append))
         report = findings(self.blank_report(), work, work.evaluate(sinks))
-        report = replace(report, gates=closed_gates(self.contract, report, forbidden))
+        report = replace(report, gates=closed_gates(self.contract, report, forbidden), problems=problems)
         return self.judged(Outcome(report, work, held), against)
 
     def publish(self, targets: Targets, validated: Outcome | None = None) -> Outcome:
@@ -94,16 +96,15 @@ class Runner:
         table = targets.good if targets else None
         return replace(outcome, report=with_service_levels(self.contract, self.engine, outcome.report, table))
 
-    def work_on(self, deliveries: Sequence[Delivery]) -> CompiledBatch:
+    def work_on(self, deliveries: Sequence[Delivery], load: LoadStamp | None = None) -> CompiledBatch:
         batch = Batch(deliveries, self.guide)
         batch.on_progress = self._progress or batch.on_progress
-        return CompiledBatch(self.contract, self.engine, batch, self.links, self.stamp)
+        return CompiledBatch(self.contract, self.engine, batch, self.links, replace(self.stamp, load=load))
 
     def blank_report(self) -> Report:
         contract, stamp = self.contract, self.stamp
-        notes = self.inputs.notes if isinstance(self.inputs, Found) else ()
         named = (contract.name, contract.version, self.engine.name, contract.strategy)
-        return Report(*named, stamp.run_id, stamp.now, partition=self.partition, notes=notes)
+        return Report(*named, stamp.run_id, stamp.now, partition=self.partition, notes=self.inputs.notes)
 
 
 def current_user() -> str | None:

@@ -12,7 +12,8 @@ from lakelogic_dagster.arrow_types import stored_schema
 from lakelogic_dagster.engines.local import as_stored
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.errors import SourceError
-from lakelogic_dagster.plan.keyed import Rows
+from lakelogic_dagster.plan.writes.keyed import Rows
+from lakelogic_dagster.sources.delta import without_delivery
 from lakelogic_dagster.sources.locations import LocalLocation
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.builder import Builder, Names
@@ -29,8 +30,8 @@ class TableFrames:
         self._table = table = target.open()
         if table.schema is None:
             raise SourceError(f"there is no table at {target}. Run the contract that makes it first.")
-        self.labels, self._schema = table.labels, table.schema
-        self.columns = list(table.schema)
+        self.labels, self._schema = table.labels, without_delivery(table.schema)
+        self.columns = list(self._schema)
         self._wanted = {name: list(values) for name, values in wanted.items() if name in table.schema}
         self._files = [
             FileRows(table.file(file.name), file.size, file.count_rows(table.path), constants=file.partition)
@@ -57,6 +58,7 @@ class TableFrames:
             hive_partitioning=False,
             # The table may have gained columns, or wider types, since a file was written.
             missing_columns="insert",
+            extra_columns="ignore",
             cast_options=pl.ScanCastOptions(integer_cast="upcast", missing_struct_fields="insert"),
         )
         return rows.filter(True, *(pl.col(name).is_in(kept) for name, kept in self._wanted.items()))

@@ -8,9 +8,9 @@ from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.sources.dated_folders import DatedFolders
 from lakelogic_dagster.sources.files import FileInput
 from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.portions import reading
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.ledger.loads import LoadLog
+from lakelogic_dagster.storage.ledger import manifests
+from lakelogic_dagster.storage.planner.files import is_among, standing
 
 
 @dataclass(frozen=True)
@@ -26,21 +26,12 @@ def waiting_files(contract: Contract, project: Project, lake: Lake) -> list[Wait
     """From a listing and the table's record. A file is only opened if it was consumed and touched since."""
     if contract.source.is_snapshot:
         return []
-    log, guide = LoadLog(lake.targets(contract).good.open(), contract), Guide.of(contract)
-    waiting = []
-    for file in find_inputs(contract, project, lake):
-        versions = log.standing(file)
-        if not contract.takes_inputs_once:
-            # A run reads the file as it is now, so going back to an earlier version is news too.
-            versions = sorted(versions, key=lambda one: one.marker)[-1:]
-        if isinstance(file, FileInput) and not (
-            file.stamp and any(one.stamp == file.stamp for one in versions)
-        ):
-            with reading(file, guide):
-                if not any(file.has_content(one.content) for one in versions):
-                    stamp = file.stamp or file.content.digest
-                    waiting.append(WaitingFile(file.name, stamp, _partition_of(file, contract)))
-    return waiting
+    ledger, guide = manifests.read(lake.targets(contract).good.open()), Guide.of(contract)
+    return [
+        WaitingFile(file.name, file.stamp or file.content.digest, _partition_of(file, contract))
+        for file in find_inputs(contract, project, lake)
+        if isinstance(file, FileInput) and not is_among(file, standing(ledger, contract, file), guide)
+    ]
 
 
 def _partition_of(file: FileInput, contract: Contract) -> str | None:

@@ -38,7 +38,15 @@ class Batch:
                 input_id, survey = delivery.id, delivery.input.survey(guide)
             self.surveys.append(survey)
             self._names.append(spelling.of(delivery.input, [name for name, _ in survey.columns]))
-            inputs.append(InputShape(delivery.input.name, input_id, survey.sparse, bool(survey.columns)))
+            inputs.append(
+                InputShape(
+                    delivery.input.name,
+                    input_id,
+                    survey.sparse,
+                    bool(survey.columns),
+                    copy_of=delivery.copy_of,
+                )
+            )
         shape = SourceShape(short_digest(*(one.id for one in inputs)), tuple(inputs), self._columns())
         self.shape = amending.completed(shape, deliveries, self.surveys, guide)
         self.columns = {column.name: column.type for column in self.shape.physical}

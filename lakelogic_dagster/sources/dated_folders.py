@@ -4,7 +4,7 @@ import datetime
 import re
 from zoneinfo import ZoneInfo
 
-from lakelogic_dagster.contract.partitions import FOLDER_CODES, SourcePartition, Window, period_around
+from lakelogic_dagster.contract.partitions import SourcePartition, Window, period_around
 
 _CODE = re.compile("%.")
 
@@ -17,13 +17,8 @@ class DatedFolders:
         self._spelling = re.compile(digits + "(?:/|$)")
         self._zone = ZoneInfo(partition.timezone)
 
-    def glob(self, window: Window | None) -> tuple[str, ...]:
-        """The folders of one partition, or of all."""
-        spelled, partitions = self._format, self._partition.partitions
-        if window and partitions:
-            for code in list(FOLDER_CODES)[: {"monthly": 2, "daily": 3, "hourly": 4}[partitions.grain]]:
-                spelled = spelled.replace(code, window.start.astimezone(self._zone).strftime(code))
-        return tuple(_CODE.sub(lambda code: "[0-9]" * _width(code[0]), spelled).split("/"))
+    def glob(self) -> tuple[str, ...]:
+        return tuple(_CODE.sub(lambda code: "[0-9]" * _width(code[0]), self._format).split("/"))
 
     def period_of(self, below: str) -> Window | None:
         """The time that a path below the landing folder stands for, if it spells one."""
@@ -39,14 +34,18 @@ class DatedFolders:
         except (ValueError, OverflowError):
             return None
 
-    def is_wanted(self, period: Window) -> bool:
-        """By a run that names no partition."""
+    def setting_against(self, period: Window) -> str | None:
+        """The key that keeps its files out of a run that names no partition."""
         partition, partitions = self._partition, self._partition.partitions
+        if partitions and period.start < partitions.start and not partitions.has(period):
+            return "start_date"
+        if not (partitions.has(period) if partitions else not partition.end or period.start < partition.end):
+            return "end_date"
         if partition.lookback_days is not None:
             today = period_around(datetime.datetime.now(self._zone), "daily").start
             if (today - period.end) // datetime.timedelta(days=1) >= partition.lookback_days:
-                return False
-        return partitions.has(period) if partitions else not partition.end or period.start < partition.end
+                return "lookback_days"
+        return None
 
 
 def _width(code: str) -> int:

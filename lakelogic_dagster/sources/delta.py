@@ -5,7 +5,7 @@ import copy
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import unquote
@@ -24,7 +24,7 @@ from lakelogic_dagster.sources.parquet_decoding import open_parquet, source_batc
 from lakelogic_dagster.sources.parquet_statistics import value_ranges
 from lakelogic_dagster.sources.portions import Part
 from lakelogic_dagster.sources.spans import Span
-from lakelogic_dagster.sources.table_log import RewrittenError, files_appended
+from lakelogic_dagster.sources.table_log import APPLICATION, RewrittenError, TableChanges, changes_between
 from lakelogic_dagster.sql.grammar import read_constant
 
 # A run that touches no Delta table starts without the library.
@@ -174,19 +174,33 @@ def _deliveries(
     return ANY_DELIVERY, True
 
 
+def without_delivery(schema: Schema) -> Schema:
+    """The columns that users see."""
+    return {name: datatype for name, datatype in schema.items() if name != DELIVERY_COLUMN}
+
+
 class TableInput(ParquetInput):
     """A table at the version that it had when it was found."""
 
     is_snapshot = has_versions = True
     # None for a table that has no log.
     _version: int | None = None
+    # Of our latest commit to it. None for another tool's table.
+    commit_id: int | None = None
+    has_delivery_numbers = False
     # Where the files' other columns are left unread.
     _columns: Sequence[str] | None = None
 
     def __init__(self, name: str, place: Location, snapshot: Snapshot) -> None:
         self.name, self._place, self.labels = name, place, snapshot.labels
         self._id, self._version = str(snapshot.table.metadata().id), snapshot.table.version()
-        self._schema, self._files, self._is_plain = snapshot.schema, snapshot.files, not snapshot.features
+        self._schema, self._files, self._is_plain = (
+            without_delivery(snapshot.schema),
+            snapshot.files,
+            not snapshot.features,
+        )
+        self.commit_id = snapshot.table.transaction_version(APPLICATION)
+        self.has_delivery_numbers = self._is_plain and DELIVERY_COLUMN in snapshot.schema
         # Where only some files are read: for each, the records before it in the table.
         self._before: dict[str, int] = {}
 
@@ -225,17 +239,33 @@ class TableInput(ParquetInput):
         shared = itertools.takewhile(lambda pair: pair[0].name == pair[1], pairs)
         return sum(file.count_rows(self._place) for file, _ in shared)
 
-    def appended_since(self, digest: str) -> "TableInput | None":
-        """The rows added after an earlier version, if any. Raises `RewrittenError`."""
+    @property
+    def files(self) -> Sequence[DataFile]:
+        return self._files
+
+    def count_rows(self, file: DataFile) -> int:
+        return file.count_rows(self._place)
+
+    def changes_since(self, digest: str) -> TableChanges:
+        """Since the version that has this digest."""
         table_id, _, version = digest.rpartition("@")
         if self._version is None or table_id != self._id:
-            raise RewrittenError("was replaced")
-        if not (actions := files_appended(self._place, int(version), self._version)):
-            return None
+            return TableChanges.unknown("was replaced", is_overwritten=True)
+        return changes_between(self._place, int(version), self._version)
+
+    def of_files(self, actions: Sequence[Mapping[str, Any]]) -> "TableInput":
+        """The rows that these `add` actions brought. Raises `RewrittenError`."""
         if not self._is_plain:
             raise RewrittenError("has column mapping or deletion vectors")
         current = {file.name: file for file in self._files}
         return self._only([current.get(unquote(add["path"])) or self._compacted(add) for add in actions])
+
+    def column_of(self, file: DataFile, name: str) -> Iterator[pa.Array]:
+        with (self._place / file.name).open() as stream, open_parquet(stream) as source:
+            if name not in source.schema_arrow.names:
+                yield pa.nulls(source.metadata.num_rows, pa.int64())
+                return
+            yield from (batch[0] for batch in source.iter_batches(columns=[name]))
 
     def _compacted(self, add: Mapping[str, Any]) -> DataFile:
         """A file that has left the table with its rows staying. It is there until a vacuum."""
@@ -296,10 +326,13 @@ class TableInput(ParquetInput):
 
     def _read_files(self) -> Iterator[Chunk]:
         for file in self._files:
-            chunks = self._read_file(file)
+            chunks = self.read_file(file)
             yield from numbered(chunks, self._before[file.name]) if self._before else chunks
 
-    def _read_file(self, file: DataFile) -> Iterator[Chunk]:
+    def read_file(
+        self, file: DataFile, wanted: Callable[[pa.Array], pa.Array] | None = None
+    ) -> Iterator[Chunk]:
+        """`wanted` picks rows by their delivery numbers."""
         with (self._place / file.name).on_disk() as path, pa.OSFile(str(path)) as stream:
             some = self._columns and open_parquet(stream).iter_batches(columns=self._columns)
             for batch in some or source_batches(stream, self.decoder):
@@ -308,7 +341,12 @@ class TableInput(ParquetInput):
                     held[name] if name in held else pa.repeat(file.partition.get(name), batch.num_rows)
                     for name in self._schema
                 ]
-                yield Chunk(batch.num_rows, columns)
+                chunk = Chunk(batch.num_rows, columns)
+                if wanted:
+                    chunk = chunk.where(
+                        wanted(held.get(DELIVERY_COLUMN, pa.nulls(batch.num_rows, pa.int64())))
+                    )
+                yield chunk
 
     def _scan(self) -> Iterator[Chunk]:
         from deltalake.exceptions import DeltaError

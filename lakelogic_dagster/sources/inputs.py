@@ -160,12 +160,6 @@ class ParquetInput(Input):
         return other
 
 
-class Found(list[Input]):
-    """Inputs, with what their owner should know of the search for them."""
-
-    notes: tuple[str, ...] = ()
-
-
 @dataclass(frozen=True)
 class Delivery:
     """An input, less the records that an earlier run took."""
@@ -177,6 +171,8 @@ class Delivery:
     # What the next load of a watermark needs to know of this one.
     mark: bytes | None = field(default=None, repr=False)
     decisions: Decisions | None = None
+    # The name of the delivery that has the same bytes, if its rows are to wait in quarantine for that.
+    copy_of: str | None = None
     # The fingerprints of the rows that a watermark appends, to be kept for as long as this is in force.
     loaded_rows: bytes | None = field(default=None, repr=False)
     # Whether a watermark gives all the rows that its source has.

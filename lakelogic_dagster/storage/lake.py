@@ -18,7 +18,7 @@ from lakelogic_dagster.contract.destinations import (
 from lakelogic_dagster.contract.model import QUARANTINE_SUFFIX, Contract
 from lakelogic_dagster.contract.variables import expanded
 from lakelogic_dagster.errors import ContractError, StorageError
-from lakelogic_dagster.plan.targets import destinations, format_faults, store_faults
+from lakelogic_dagster.plan.writes.targets import destinations, format_faults, store_faults
 from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
 from lakelogic_dagster.storage.tables.databases import Database

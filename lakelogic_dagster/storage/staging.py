@@ -14,8 +14,6 @@ from lakelogic_dagster.storage.tables.table import Target
 
 @dataclass(frozen=True)
 class Staging:
-    good: Path
-    quarantine: Path
     scratch: Path
 
 
@@ -36,8 +34,6 @@ def staging_for(target: Target) -> Iterator[Staging]:
     with writing(target.place):
         private = PrivateFolder(_parent(target))
     with private as folder:
-        staging = Staging(folder / "good", folder / "quarantine", folder / "scratch")
         with writing(target.place):
-            for part in (staging.good, staging.quarantine, staging.scratch):
-                part.mkdir()
-        yield staging
+            (scratch := folder / "scratch").mkdir()
+        yield Staging(scratch)

@@ -38,7 +38,7 @@ def test_running_a_partition_again_replaces_that_slice_of_both_tables():
         assert [event.partition for event in result.get_asset_materialization_events()] == [day, day]
     assert (published("id", "a"), quarantined("id", "a")) == ([1, 3], [2, 4])
     assert checks_of(result)["service_level_row_count"].passed
-    second.unlink()
+    write(second, "id,at\n")
     for empty in ("2025-03-02", "2025-03-05"):
         result = daemon.materialize("a", partition=empty)
         assert result.success

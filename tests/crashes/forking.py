@@ -28,7 +28,7 @@ def make(folder, engine, keys, killed_at=None, meets=0, most_bytes=None):
     def before_step(number, name):
         if killed_at in (number, name):
             os.kill(os.getpid(), signal.SIGKILL)
-        if meets and name == "publish":
+        if meets and name == "commit":
             Path(f"staged-{os.getpid()}").touch()
             deadline = time.monotonic() + 120
             while len(list(Path().glob("staged-*"))) < meets and time.monotonic() < deadline:

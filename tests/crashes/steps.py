@@ -16,7 +16,7 @@ from lakelogic_dagster.storage.tables import delta_tables, duckdb_tables
 
 _STEPS = [
     # All is staged, and nothing is committed.
-    (Committer, "publish"),
+    (Committer, "commit"),
     # A manifest, a note of files, or after the last commit, the run's record.
     (LocalLocation, "create"),
     (LocalLocation, "move_here"),

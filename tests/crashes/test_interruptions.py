@@ -43,7 +43,7 @@ STRATEGIES_OF = {
 FIELDS = {"id": {"type": "integer", "min": 1}, "v": "string", "at": "date"}
 FIRST = "id,v,at\n1,a,2024-01-01\n2,b,2024-01-01\n0,x,2024-01-01\n"
 SECOND = "id,v,at\n1,c,2024-01-01\n3,d,2024-01-01\n0,y,2024-01-01\n"
-PER_RUN = re.compile("_lakelogic_(run_id|processed_at|input|row_id|raw|first_seen|last_seen)")
+PER_RUN = re.compile("_lakelogic_(run_id|processed_at|input|row_id|raw|delivery|first_seen|last_seen)")
 OVERTAKEN, FAILED = 3, 4
 
 
@@ -75,7 +75,7 @@ class Scene:
         """The steps' numbers, under names that mean the same in a run with more or fewer steps."""
         seen, points = Counter(), {}
         for number, name in enumerate(self.steps):
-            kind = (name, number < self.steps.index("publish"))
+            kind = (name, number < self.steps.index("commit"))
             seen[kind] += 1
             points[*kind, seen[kind]] = number
         return points
@@ -266,7 +266,7 @@ def test_nor_does_a_failed_write(table_format, scene_of):
     for scene, step, engine in shared_out(table_format, scene_of, shift=1):
         # What all formats write alike fails in Delta's turn.
         alike = () if table_format == "delta" or IS_LONG else ("create", "move_here", "_insert")
-        if scene.steps[step] not in ("publish", *alike):
+        if scene.steps[step] not in ("commit", *alike):
             fail(scene, step, engine)
 
 

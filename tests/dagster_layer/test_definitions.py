@@ -48,7 +48,7 @@ def test_check_names_are_slugs_that_never_collide():
     dg.Definitions.validate_loadable(defs)
     assert {key.name for one in contract_assets_in(defs.assets) for key in one.definition.check_keys} == {
         *("valid_e_mail", "valid_e_mail_2", "gate_2", "quarantine_2", "_"),
-        *("schema", "reconciliation", "gate"),
+        *("schema", "reconciliation", "up_to_date", "gate"),
     }
 
 

@@ -100,7 +100,7 @@ def test_two_projects_with_the_same_names_share_a_code_location(tmp_path):
 
 def test_folded_checks_are_one_that_names_the_rules_that_failed():
     run = launch(definitions(pipeline()[0], options={"fold_checks": True}))
-    assert {name for _, name in run.checks} == {"rules", "schema", "reconciliation", "gate"}
+    assert {name for _, name in run.checks} == {"rules", "schema", "reconciliation", "up_to_date", "gate"}
     folded = run.checks["bronze", "rules"]
     assert (folded.passed, folded.description) == (False, "1 of 2 rules failed: positive.")
     assert [one.data for one in folded.metadata["failures"].records] == [

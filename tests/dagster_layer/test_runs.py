@@ -99,7 +99,7 @@ def test_no_new_input_leaves_the_checks_and_lets_downstream_run(caplog):
     launch(defs, dg.AssetSelection.assets("bronze"))
     run = launch(defs)
     assert run.result.success
-    assert [key for key in run.checks if key[0] == "bronze"] == [("bronze", "gate")]
+    assert [key for key in run.checks if key[0] == "bronze"] == [("bronze", "up_to_date"), ("bronze", "gate")]
     assert "emitted no result" not in caplog.text
     assert (run.assets["bronze_quarantine"]["dagster/row_count"], published("total", "gold")) == (2, [12.0])
 

@@ -20,7 +20,7 @@ def delta_table(lake, name):
 
 def stored_rows(lake, name, table_format):
     if table_format == "delta":
-        return table.to_pyarrow_table().to_pylist() if (table := delta_table(lake, name)) else []
+        return table.to_pyarrow_dataset().to_table().to_pylist() if (table := delta_table(lake, name)) else []
     file = lake / ("lake.duckdb" if table_format == "duckdb" else f"{name}.{table_format}")
     if not file.exists():
         return []

@@ -12,8 +12,6 @@ import pytest
 from histories.history import History
 from support import ENGINES
 
-pytestmark = pytest.mark.skip(reason="tables do not yet follow their deliveries")
-
 _QUICK = {"polars": range(32), "duckdb": range(32, 36), "pandas": range(36, 40), "spark": range(40, 41)}
 # A run syncs each file that it commits, which costs nothing there.
 _MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None

@@ -8,7 +8,7 @@ FIELDS = {"id": {"type": "integer", "min": 1}}
 
 def load(text, mode="incremental", fields=FIELDS, **keys):
     write("in/a.csv", text)
-    contract = contract_of(fields, source={"path": "in", "load_mode": mode}, **keys)
+    contract = contract_of(fields, source={"path": "in", "load_mode": mode, **keys.pop("source", {})}, **keys)
     DataProcessor(contract).run_source(materialize=True)
 
 
@@ -26,7 +26,7 @@ def test_an_overwrite_takes_a_grown_file_whole():
 
 
 def test_the_policy_append_takes_a_new_column_only_if_it_may_be_null():
-    policy = {"schema_policy": {"evolution": "append"}}
+    policy = {"schema_policy": {"evolution": "append"}, "source": {"on_rewrite": "append"}}
     load("id\n1\n", **policy)
     with pytest.raises(GateError, match=r"new required column 'v' \(string\)"):
         load("id,v\n2,x\n", fields={**FIELDS, "v": "string!"}, **policy)

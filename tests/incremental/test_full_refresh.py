@@ -5,7 +5,7 @@ from deltalake import DeltaTable
 from support import contract_of, published, quarantined, table, write
 
 from lakelogic_dagster import DataProcessor, GateError, LakeLogicError, StorageError
-from lakelogic_dagster.storage.ledger.loads import LoadLog
+from lakelogic_dagster.storage.ledger import manifests
 
 STRICT, LOOSE = ({"id": {"type": "integer", "min": least}} for least in (2, 1))
 
@@ -92,17 +92,17 @@ def test_a_gated_refresh_quarantines_each_row_once_and_a_replay_doubles_none(is_
     assert (published("id"), quarantined("id")) == ([1, 2, 3], [*[-1] * is_grown, 0])
 
 
-def test_a_refresh_that_stops_between_its_commits_must_be_run_again(monkeypatch):
+def test_a_refresh_that_stops_between_its_commits_is_taken_back_by_the_next_run(monkeypatch):
     def fail(*args, **keys):
         raise StorageError("the disk is full")
 
     load()
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="disk is full"):
-        patch.setattr(LoadLog, "write", fail)
+        patch.setattr(manifests, "write", fail)
         load(LOOSE, True)
     assert published("id") == [2, 3]
-    with pytest.raises(StorageError, match="run the full refresh again"):
-        load(LOOSE)
+    load()
+    assert (published("id"), quarantined("id")) == ([2, 3], [0, 1])
     load(LOOSE, True), load(LOOSE)
     assert (published("id"), quarantined("id")) == ([1, 2, 3], [0])
 

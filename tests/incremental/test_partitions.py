@@ -16,7 +16,7 @@ from lakelogic_dagster import (
     SourceError,
     StorageError,
 )
-from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
+from lakelogic_dagster.runtime.publish import table_run
 
 FIELDS = {"id": "integer!", "at": "timestamp"}
 DAY, NEXT = "2024-03-04", "2024-03-05"
@@ -52,7 +52,7 @@ def test_a_partition_that_is_run_again_replaces_its_slice_of_both_tables(engine)
     assert processor.last_report["partition"] == DAY
 
 
-def test_an_empty_partition_works_and_empties_its_slice():
+def test_a_partition_keeps_the_rows_of_its_deleted_files_until_it_is_refreshed():
     processor = dated()
     load(processor)
     land(DAY, "a", 1, "x")
@@ -60,6 +60,8 @@ def test_an_empty_partition_works_and_empties_its_slice():
     load(processor), load(processor, NEXT)
     shutil.rmtree("landing/2024/03/04")
     load(processor)
+    assert (published("id"), quarantined("_lakelogic_partition")) == ([1, 2], [DAY, NEXT])
+    load(processor, full_refresh=True)
     assert (published("id"), quarantined("_lakelogic_partition")) == ([2], [NEXT])
     assert "a.csv are dropped" in processor.last_report["notes"][0]
 
@@ -78,15 +80,14 @@ def test_a_late_file_does_not_replace_files_that_are_gone_unless_asked():
     load(processor)
     first.unlink()
     land(DAY, "late", 3)
-    with pytest.raises(SourceError, match=r"a\.csv: the partition 2024-03-04 was loaded from this"):
-        load(processor)
-    assert (published("id"), quarantined("id")) == ([1, 2], [None])
+    load(processor)
+    assert (published("id"), quarantined("id")) == ([1, 2, 3], [None])
     load(processor, full_refresh=True)
     assert (published("id"), quarantined("id")) == ([3], [])
 
 
 def test_an_incremental_partition_keeps_the_rows_of_files_that_are_gone():
-    processor = dated({"load_mode": "incremental"})
+    processor = dated({"load_mode": "incremental", "on_rewrite": "replace"})
     land(DAY, "a", 9)
     load(processor)
     first = land(DAY, "a", 1, 2, "x")
@@ -143,8 +144,9 @@ def test_a_change_time_decides_between_partitions_whatever_their_order():
     land(NEXT, "a", 1)
     load(processor, NEXT), load(processor)
     assert {row["id"]: row["at"].day for row in table()} == {1: 5, 2: 4}
-    with pytest.raises(LakeLogicError, match="cannot be refreshed alone"):
-        load(processor, full_refresh=True)
+    land(NEXT, "a", 3)
+    load(processor, NEXT, full_refresh=True)
+    assert {row["id"]: row["at"].day for row in table()} == {1: 4, 2: 4, 3: 5}
 
 
 def test_a_key_that_holds_the_date_is_merged_within_a_slice_that_is_replaced():
@@ -182,11 +184,15 @@ def test_time_partitions_go_with_partition_by():
 def test_another_grain_needs_a_rebuild():
     land(DAY, "a", 1)
     land(NEXT, "a", 2)
-    load(dated())
+    load(dated()), load(dated(), NEXT)
     monthly = dated(partition={"grain": "monthly"})
     with pytest.raises(StorageError, match=r"has daily \(UTC\) time partitions"):
         load(monthly, "2024-03")
-    assert f"afresh, without {DAY}" in load(monthly, "2024-03", full_refresh=True).summary()
+    with pytest.raises(StorageError, match="move the table away and backfill"):
+        load(monthly, "2024-03", full_refresh=True)
+    assert published("_lakelogic_partition") == [DAY, NEXT]
+    shutil.rmtree("lake/sample")
+    load(monthly, "2024-03")
     assert (published("id"), published("_lakelogic_partition")) == ([1, 2], ["2024-03-01"] * 2)
 
 
@@ -219,7 +225,8 @@ def test_a_table_without_time_partitions_gets_them_by_a_rebuild():
     DataProcessor(contract_of(FIELDS)).run("landing", materialize=True)
     with pytest.raises(StorageError, match="has no time partitions"):
         load(dated())
-    load(dated(), full_refresh=True), load(dated())
+    shutil.rmtree("lake/sample")
+    load(dated()), load(dated())
     assert published("_lakelogic_partition") == [DAY]
 
 
@@ -251,15 +258,14 @@ def test_changes_in_a_shared_source_are_merged_a_partition_at_a_time():
     assert published("id") == [2, 3]
 
 
-def test_a_shared_file_that_is_gone_only_stops_the_partitions_that_read_it():
+def test_a_shared_file_that_is_gone_keeps_its_rows():
     processor, old = dated(partition={"format": None}), write("landing/a.csv", f"id,at\n1,{DAY}\n")
     load(processor)
     old.unlink()
     write("landing/b.csv", f"id,at\n2,{DAY}\n3,{NEXT}\n")
     load(processor, NEXT), load(processor, NEXT)
-    with pytest.raises(SourceError, match="could lose rows"):
-        load(processor)
-    assert published("id") == [1, 3]
+    load(processor)
+    assert published("id") == [1, 2, 3]
 
 
 def test_the_rows_of_other_partitions_do_not_dilute_the_quarantine_ratio():
@@ -287,15 +293,15 @@ def test_an_empty_partition_that_must_fail_keeps_both_slices():
 
 def test_of_two_runs_of_one_partition_the_overtaken_one_fails_cleanly(monkeypatch):
     land(DAY, "a", 1, "x")
-    stage = StagedWrite.stage
+    stage = table_run.stage
 
     def overtaken(*args):
-        monkeypatch.setattr(StagedWrite, "stage", stage)
+        monkeypatch.setattr(table_run, "stage", stage)
         land(DAY, "late", 2)
         load(dated())
         return stage(*args)
 
-    monkeypatch.setattr(StagedWrite, "stage", overtaken)
+    monkeypatch.setattr(table_run, "stage", overtaken)
     with pytest.raises(StorageError, match="another run published first"):
         load(dated())
     assert (published("id"), quarantined("id")) == ([1, 2], [None])

@@ -3,7 +3,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from support import contract_of, published, quarantined, table, write
+from support import contract_of, published, quarantined, write
 
 from lakelogic_dagster import DataProcessor, GateError, SourceError
 
@@ -69,60 +69,66 @@ def replaced():
     add(1), add(2), add(3)
 
 
+DECLARED = {"materialization": {"strategy": "append"}}
+
+
 @pytest.mark.parametrize(
-    ("change", "why", "ids"),
+    ("change", "why", "history"),
     [
-        (lambda: add(2, 3, mode="overwrite"), "had rows replaced", [2, 3]),
+        (lambda: add(2, 3, mode="overwrite"), "had rows replaced", [1, 2, 2, 3]),
         (
             lambda: DeltaTable("lake/up").update({"id": "7"}, predicate="id IS NULL"),
             "in version 1",
-            [1, 2, 7],
+            [1, 1, 2, 2, 7],
         ),
-        (vacuumed, "vacuumed", [1, 2, 3]),
-        (lambda: (add(3), add(4), clean_log("up")), "no longer has version 1", [1, 2, 3, 4]),
-        (replaced, "was replaced", [1, 2, 3]),
+        (replaced, "was replaced", [1, 1, 2, 2, 3]),
     ],
 )
-def test_where_the_new_rows_cannot_be_told_the_table_is_rebuilt(change, why, ids):
+def test_a_table_that_was_rewritten_is_appended_again_only_if_the_contract_says_so(change, why, history):
     add(1, 2, None)
     load()
     change()
-    assert why in load()["notes"][0]
-    assert published("id") == ids
-    assert len(quarantined("id")) == sum(row["id"] is None for row in table("up"))
+    with pytest.raises(GateError, match=f"{why}.*strategy to append to keep every snapshot"):
+        load()
+    assert (published("id"), quarantined("id")) == ([1, 2], [None])
+    load(**DECLARED), load(**DECLARED)
+    assert (published("id"), quarantined("id")) == (history, [])
     add(9)
     assert load()["counts"]["source"] == 1
 
 
-def test_an_emptied_table_replaces_nothing_and_doubles_nothing_when_it_is_filled_again():
-    add(1)
-    load()
-    add(mode="overwrite")
-    load()
-    assert published("id") == [1]
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [(vacuumed, "vacuumed"), (lambda: (add(3), add(4), clean_log("up")), "no longer has version 1")],
+)
+def test_where_nothing_says_what_happened_to_a_table_nothing_is_guessed(change, why):
     add(1, 2)
-    load()
+    load(**DECLARED)
+    change()
+    with pytest.raises(GateError, match=f"{why}.*full refresh"):
+        load(**DECLARED)
     assert published("id") == [1, 2]
 
 
-def test_a_rebuild_that_would_drop_the_rows_of_another_input_is_refused():
+def test_a_history_outlasts_a_table_that_is_emptied_and_filled_again():
     DataProcessor(contract_of(FIELDS)).run(write("old.csv", "id\n0\n"), materialize=True)
     add(1)
-    load()
-    add(2, mode="overwrite")
-    with pytest.raises(SourceError, match=r"drop the rows of .*old\.csv"):
-        load()
+    load(**DECLARED)
+    add(mode="overwrite")
+    load(**DECLARED)
     assert published("id") == [0, 1]
+    add(2)
+    load(**DECLARED)
+    assert published("id") == [0, 1, 2]
 
 
-def test_rows_that_expire_upstream_are_not_dropped_from_an_append_unasked():
+def test_rows_that_expire_upstream_stay_in_an_append():
     add(1, 2)
     load()
-    add(1, 2, 3, mode="overwrite")
+    add(3)
     DeltaTable("lake/up").delete("id = 1")
-    with pytest.raises(SourceError, match="had rows deleted in version 2"):
-        load()
-    assert published("id") == [1, 2]
+    load()
+    assert published("id") == [1, 2, 3]
     load(materialization={"strategy": "overwrite"})
     assert published("id") == [2, 3]
 

@@ -30,7 +30,7 @@ def test_append_takes_each_file_once_whatever_its_date(load):
     load()
     os.utime(first, (4e9, 4e9))
     assert load()["inputs"] == []
-    os.utime(write("in/a.csv", "id\n1\n-1\n"), (1e9, 1e9))
+    os.utime(write("in/a.csv", "id\n-1\n1\n"), (1e9, 1e9))
     assert load()["skipped_inputs"] == 1
     assert tables() == ([1, 1], [-1, -1])
 
@@ -49,18 +49,21 @@ def test_a_record_caught_half_written_is_read_again(load):
     write("in/a.csv", "id\n1\n-")
     load()
     write("in/a.csv", "id\n1\n-5\n2\n")
-    assert "half written" in load()["schema_notices"][0]
+    assert "replaces its earlier rows" in load()["notes"][0]
     assert tables() == ([1, 2], [-5])
 
 
-def test_a_rewritten_file_is_a_new_input_even_with_its_size_and_date_kept(load):
+def test_a_rewritten_file_is_noticed_even_with_its_size_and_date_kept(load):
     file = write("in/a.csv", "id\n1\n-1\n")
     status = file.stat()
     load()
     os.utime(write(file, "id\n2\n-2\n"), ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert "rewritten" in load()["schema_notices"][0]
+    with pytest.raises(GateError, match="was rewritten"):
+        load()
+    assert tables() == ([1], [-1])
+    load(source={"on_rewrite": "append"})
     write(file, "id\n1\n-1\n")
-    load()
+    load(source={"on_rewrite": "append"})
     assert tables() == ([1, 2], [-2, -1])
 
 

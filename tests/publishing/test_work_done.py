@@ -62,7 +62,8 @@ def test_a_file_of_several_blocks_is_known_by_its_content_and_may_grow():
     manifests = Path("lake/sample/_lakelogic").rglob("*.json")
     assert any(hashlib.sha256(blocks).hexdigest() in file.read_text() for file in manifests)
     assert [new_rows(content), new_rows(content + line)] == [0, 1]
-    assert new_rows(content[:-2] + b"m\n") == 20_000
+    with pytest.raises(GateError, match="was rewritten"):
+        new_rows(content[:-2] + b"m\n")
 
 
 @pytest.mark.parametrize("more", [0, 1])
@@ -98,7 +99,7 @@ def test_a_quarantine_file_of_several_inputs_still_loses_the_rows_that_are_read_
     write("in/c.csv", "id\ny\n")
     with pytest.raises(GateError):
         sample.run_source("in", materialize=True)
-    sample.compact()
+    DeltaTable("lake/sample_quarantine").optimize.compact()
     assert len(DeltaTable("lake/sample_quarantine").file_uris()) == 1
     write("in/b.csv", "id\n3\n4\n")
     sample.run_source("in", materialize=True)

@@ -8,7 +8,7 @@ from quarantine_support import EXPLODED, Shop
 from support import table, write
 
 from lakelogic_dagster import StorageError
-from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
+from lakelogic_dagster.storage.commit.committer import Committer
 from lakelogic_dagster.storage.tables.table import Table
 
 # Kills itself just after its nth commit. Each commit is atomic, so no other moment leaves another state.
@@ -61,21 +61,21 @@ def test_a_replay_whose_write_fails_leaves_no_entries_for_the_rows_it_made(monke
         shop.quarantine.replay({shop.ids[2]: {"id": 2, "list": "2|-2"}})
     shop.deliver("b", "3,3").run()
     assert [row["_lakelogic_resolved_at"] for row in table("sample_quarantine")] == [None]
-    shop.quarantine.replay()
+    shop.quarantine.replay({shop.ids[2]: {"id": 2, "list": "2|-2"}})
     assert (shop.good, shop.states) == ([(1, 1), (2, 2), (3, 3)], ["active", "released"])
 
 
 def interrupted(monkeypatch, work, meanwhile):
     """Lets something else happen after the work has judged its rows, and before it commits."""
-    decide = StagedWrite.decide
+    commit = Committer.commit
 
-    def deciding(*args):
-        monkeypatch.setattr(StagedWrite, "decide", decide)
+    def committing(*args):
+        monkeypatch.setattr(Committer, "commit", commit)
         with ThreadPoolExecutor() as thread:
             thread.submit(meanwhile).result()
-        return decide(*args)
+        return commit(*args)
 
-    monkeypatch.setattr(StagedWrite, "decide", deciding)
+    monkeypatch.setattr(Committer, "commit", committing)
     with pytest.raises(StorageError, match="another run published first"):
         work()
 

@@ -1,12 +1,7 @@
 """An old row never overwrites a newer one, and a row's siblings are not published twice."""
 
-import hashlib
-
-import polars as pl
 from quarantine_support import EXPLODED, Shop
 from support import published, table, write
-
-from lakelogic_dagster.storage.commit import sightings
 
 MERGE = {"primary_key": ["id"], "source": {"path": "in", "load_mode": "incremental"}}
 JOIN = {"join": {"reference": "stock", "on": "id", "key": "id", "fields": ["qty"]}}
@@ -46,38 +41,13 @@ def test_a_row_that_was_replayed_earlier_can_be_the_newer_one():
     assert shop.good == [(1, 2), (9, 9)]
 
 
-def test_the_keys_of_past_runs_are_kept_only_while_a_row_is_active(tmp_path):
-    shop = Shop(**MERGE)
-    shop.deliver("a", "1,1").run()
-    assert not list(tmp_path.glob("lake/sample/_lakelogic/keys/*"))
-    shop.deliver("b", "1,-1").run()
-    assert list(tmp_path.glob("lake/sample/_lakelogic/keys/*"))
-    shop.quarantine.discard("noise", all_rows=True)
-    shop.deliver("c", "2,2").run()
-    assert not list(tmp_path.glob("lake/sample/_lakelogic/keys/*"))
-
-
-def test_the_oldest_keys_make_room_and_no_row_of_unknown_age_overwrites(tmp_path, monkeypatch):
-    monkeypatch.setattr(sightings, "MOST_RUNS", 1)
+def test_a_row_is_placed_among_the_others_however_many_runs_lie_between():
     shop = Shop(**MERGE)
     shop.deliver("a", "1,-1", "2,-1").run()
-    shop.deliver("b", "1,1").run()
-    shop.deliver("c", "3,3").run()
-    assert len(list(tmp_path.glob("lake/sample/_lakelogic/keys/*"))) == 2
-    monkeypatch.setattr(sightings, "MOST_RUNS", 9)
-    monkeypatch.setattr(sightings, "MOST_BYTES", 1)
-    assert shop.with_least(-5).quarantine.replay(row_ids=shop.ids[2]).published_rows == 1
-    assert len(list(tmp_path.glob("lake/sample/_lakelogic/keys/*"))) == 2
-    assert "nothing records which is newer" in shop.quarantine.replay().summary()
-    assert shop.good == [(1, 1), (2, -1), (3, 3)]
-
-
-def test_a_personal_key_is_kept_only_as_a_digest():
-    shop = Shop(fields={"id": {"type": "integer", "pii": True}}, **MERGE)
-    shop.deliver("a", "71,-1", "71,1").run()
-    kept = pl.read_parquet("lake/sample/_lakelogic/keys/*/*.parquet").drop("input", "record")
-    assert kept.rows() == [(hashlib.sha256(b"71").hexdigest(),)]
-    assert shop.with_least(-5).quarantine.replay().resolutions == {SUPERSEDED: 1}
+    for number in range(20):
+        shop.deliver(f"b{number:02}", f"1,{number}").run()
+    assert shop.with_least(-5).quarantine.replay().resolutions == {"published": 1, SUPERSEDED: 1}
+    assert shop.good == [(1, 19), (2, -1)]
 
 
 def changing(at="integer", **keys):
@@ -85,11 +55,10 @@ def changing(at="integer", **keys):
     return Shop(fields={"at": at}, header="id,qty,op,at", primary_key=["id"], source=source, **keys)
 
 
-def test_a_personal_change_time_is_not_kept_and_what_it_leaves_open_is_held_back(tmp_path):
+def test_a_personal_change_time_places_a_row_like_any_other():
     shop = changing({"type": "integer", "pii": True})
     shop.deliver("a", "1,-1,U,5", "1,1,U,5", "2,-1,U,5", "2,1,D,6", "3,1,I,1", "3,-1,U,5").run()
-    assert not list(tmp_path.glob("lake/sample/_lakelogic/keys/*"))
-    assert (shop.with_least(-5).quarantine.replay().held_back, shop.good) == (2, [(1, 1), (3, -1)])
+    assert (shop.with_least(-5).quarantine.replay().held_back, shop.good) == (0, [(1, 1), (3, -1)])
 
 
 def test_a_history_ends_a_replayed_version_at_its_delete_and_no_deleted_key_comes_back():
@@ -103,9 +72,12 @@ def test_a_history_ends_a_replayed_version_at_its_delete_and_no_deleted_key_come
     }
     records = (f"{key},{one},2024-01-0{day}" for key in changes for day, one in enumerate(changes[key], 1))
     shop.deliver("a", *records).run()
-    assert shop.with_least(-5).quarantine.replay().resolutions == {"published": 3, SUPERSEDED: 2}
+    assert shop.with_least(-5).quarantine.replay().resolutions == {"published": 5}
     versions = sorted((row["id"], row["_version"], row["qty"], row["effective_to"].day) for row in table())
-    assert versions == [(1, 1, 1, 2), (1, 2, -1, 3), (3, 1, 1, 2), (4, 1, 1, 2), (5, 1, 1, 2), (5, 2, -1, 31)]
+    assert versions == [
+        *((1, 1, 1, 2), (1, 2, -1, 3), (2, 1, -1, 2), (3, 1, 1, 2), (3, 2, -1, 4)),
+        *((4, 1, 1, 2), (5, 1, 1, 2), (5, 2, -1, 31)),
+    ]
 
 
 def test_change_data_is_ordered_by_time_and_no_deleted_key_comes_back():

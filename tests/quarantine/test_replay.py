@@ -98,7 +98,7 @@ def test_equal_records_can_have_different_fates():
 
 
 def test_an_equal_record_in_a_new_delivery_is_a_new_record():
-    shop = Shop()
+    shop = Shop(source={"path": "in", "on_rewrite": "append"})
     shop.deliver("a", "1,1", "2,x").run()
     shop.quarantine.discard("noise", all_rows=True)
     shop.deliver("a", "2,x", "3,3").run()
@@ -134,31 +134,12 @@ def test_a_filter_releases_the_row_that_it_removes():
     assert (report.resolutions, shop.good) == ({"removed by the step filter": 1}, [(1, 1)])
 
 
-def test_a_duplicate_of_a_published_row_is_held_back_unless_forced():
+def test_a_duplicate_of_a_published_row_competes_with_it_as_in_a_fresh_run():
     shop = Shop(transformations=[{"deduplicate": {"on": ["id"]}}])
     shop.deliver("a", "1,1", "1,x", "2,x", "2,y").run()
     report = shop.quarantine.replay({key: {"qty": row} for row, key in shop.ids.items()})
-    assert (report.held_back, shop.good) == (1, [(1, 1), (2, 4)])
-    assert report.resolutions == {"published": 1, "removed by the step deduplicate": 1}
-    shop.quarantine.replay(force=True)
-    assert shop.good == [(1, 1), (1, 2), (2, 4)]
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"sql": "SELECT id, sum(qty) AS qty FROM source GROUP BY id"},
-        {"sql": "SELECT * FROM source QUALIFY row_number() OVER (PARTITION BY id ORDER BY qty DESC) = 1"},
-    ],
-)
-def test_a_record_that_is_combined_with_others_waits_for_the_next_run(keys):
-    shop = Shop(**keys, **STRATEGIES["overwrite"])
-    shop.deliver("a", "1,0", "1,2,3").run()
-    report = shop.quarantine.replay({shop.ids[2]: {"id": 1, "qty": 5}})
-    assert "combines the rows of a batch. Run the contract again" in report.summary()
-    assert shop.good == [(1, 0)]
-    shop.run()
-    assert (shop.good, shop.states) == ([(1, 5)], ["released"])
+    assert (report.held_back, shop.good) == (0, [(1, 2), (2, 4)])
+    assert report.resolutions == {"published": 2, "superseded by a newer row of its key": 1}
 
 
 def test_rows_that_an_aggregate_made_are_refreshed_by_running_again():

@@ -65,6 +65,6 @@ def test_dagsters_metadata_reads_each_row_once(rows_read):
     assert 0 < sum(rows_read) < 10
     shop.quarantine.discard(row_ids=[shop.ids[9]], reason="a test order")
     for name in ("after_a_discard", "with_damaged_counts"):
-        shop.deliver(name, "1,1")
+        shop.deliver(name, f"{len(name)},1")
         assert shown() == (MANY + 1, [(MANY, "enough"), (1, "Malformed record")], since)
         Path("lake/sample_quarantine/_lakelogic/active.json").write_text('{"format": 1, "fi')

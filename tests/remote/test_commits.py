@@ -94,7 +94,7 @@ def test_a_gated_run_does_not_replace_the_rows_of_one_that_then_publishes(store,
     assert store.ids() == earlier([], [-2])
     publish(store)
     assert store.ids() == earlier([2], [-2])
-    assert list(store.table()[0]) == ["id"]
+    assert list(store.table()[0]) == ["id", "_lakelogic_delivery"]
 
 
 def test_adding_a_column_does_not_let_a_late_run_through(store, held_at):

@@ -3,12 +3,11 @@
 import pytest
 from support import contract_of
 
-from lakelogic_dagster import DataProcessor
-from lakelogic_dagster.datatypes import TEXT
+from lakelogic_dagster import DataProcessor, GateError
 from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.runtime.inputs import find_inputs
-from lakelogic_dagster.storage.commit.committer import Committer
+from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.storage.lake import Lake
 
 PII, HASHED = {"pii": "true"}, {"pii": "true", "masking": "hash"}
@@ -16,15 +15,12 @@ PII, HASHED = {"pii": "true"}, {"pii": "true", "masking": "hash"}
 
 @pytest.fixture
 def publish(monkeypatch):
-    """Publishes rows under the given labels, and gives those that a reader then finds."""
-    original = Committer.publish
+    """Publishes rows that come with the given labels, and gives those that a reader then finds."""
 
     def run(rows, labels, strategy="append"):
         contract = load_contract(contract_of(materialization={"strategy": strategy}))
         with monkeypatch.context() as patch:
-            patch.setattr(
-                Committer, "publish", lambda *args, **keys: original(*args, **keys | {"labels": labels})
-            )
+            patch.setattr(Input, "labels", labels)
             DataProcessor(contract).run(rows, materialize=True)
         return find_inputs(contract, Project(), Lake.at(), "table:sample")[0].labels
 
@@ -39,12 +35,8 @@ def test_labels_last_as_long_as_their_rows(publish):
     assert publish([{"a": "x", "b": "y"}], {}, "overwrite") == {}
 
 
-@pytest.mark.parametrize(
-    ("strategy", "forbidden"),
-    [("append", ("the masking of 'a' changing from none to hash",)), ("overwrite", ())],
-)
-def test_masked_values_do_not_join_unmasked_ones(publish, strategy, forbidden):
+def test_masked_values_do_not_join_unmasked_ones(publish):
     publish([{"a": "x"}], {"a": PII})
-    contract = load_contract(contract_of(materialization={"strategy": strategy}))
-    publisher = Committer(contract, Lake.at().targets(contract))
-    assert publisher.evolve({"a": TEXT, "new": TEXT}, {"a": HASHED, "new": HASHED}).forbidden == forbidden
+    with pytest.raises(GateError, match="the masking of 'a' changing from none to hash"):
+        publish([{"a": "x", "new": "y"}], {"a": HASHED, "new": HASHED})
+    assert publish([{"a": "x", "new": "y"}], {"a": HASHED, "new": HASHED}, "overwrite")["a"] == HASHED

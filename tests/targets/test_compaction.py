@@ -97,7 +97,7 @@ def test_a_run_and_a_compaction_at_once_both_succeed(strategy, ids, first, monke
     sample = loaded(primary_key="id", materialization={"strategy": strategy})
     compact, run = DataProcessor("c.yaml").compact, lambda: deliver(sample, 1, "again")
     if first == "compaction":
-        once_before(monkeypatch, Committer, "publish", compact)
+        once_before(monkeypatch, Committer, "commit", compact)
         run()
     else:
         once_before(monkeypatch, compaction, "join_files", run)

@@ -107,10 +107,10 @@ def test_a_merge_does_not_undo_an_update_made_meanwhile(monkeypatch):
         execute("UPDATE sample SET v = 'mine'")
         return publish(*args, **keys)
 
-    merging, publish = {**CONTRACT, "primary_key": "id"}, Committer.publish
+    merging, publish = {**CONTRACT, "primary_key": "id"}, Committer.commit
     run(merging)
     write("in/b.csv", "id,v\n2,c\n")
-    monkeypatch.setattr(Committer, "publish", overtaken)
+    monkeypatch.setattr(Committer, "commit", overtaken)
     with pytest.raises(StorageError, match="published first"):
         run(merging)
     assert values("duckdb", "v") == ["mine"]

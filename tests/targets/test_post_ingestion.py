@@ -15,6 +15,7 @@ from lakelogic_dagster import (
     load_contract,
 )
 from lakelogic_dagster.storage.commit.committer import Committer
+from lakelogic_dagster.storage.ledger import manifests
 
 FIELDS = {"id": {"type": "integer", "min": 1}}
 DELETE, ARCHIVE = {"action": "delete"}, {"action": "archive", "archive_path": "old"}
@@ -117,7 +118,7 @@ def test_a_table_may_not_be_a_file_that_the_source_finds(keys):
 
 
 @pytest.mark.parametrize("policy", [DELETE, ARCHIVE])
-@pytest.mark.parametrize(("owner", "moment"), [(Committer, "publish"), (Path, "rename")])
+@pytest.mark.parametrize(("owner", "moment"), [(Committer, "commit"), (Path, "rename")])
 def test_a_file_that_grew_meanwhile_waits_for_the_next_run(policy, owner, moment, monkeypatch):
     def late(*args, **keys):
         monkeypatch.setattr(owner, moment, original)
@@ -225,24 +226,32 @@ def test_a_file_that_goes_back_to_earlier_content_undoes_what_came_between(polic
     assert (deliver(contract, "1,b"), published("state").count("b")) == (1, 1 + (strategy == "scd2"))
 
 
-@pytest.mark.parametrize("sql", [None, "SELECT id, max(state) AS state FROM source GROUP BY id"])
-def test_earlier_content_whose_run_fails_stays_and_is_quarantined_once(sql, monkeypatch):
+def test_files_that_an_aggregate_needs_are_not_taken_away():
+    contract = replacing(DELETE, "merge", sql="SELECT id, max(state) AS state FROM source GROUP BY id")
+    with pytest.raises(LakeLogicError, match="a table of their own"):
+        deliver(contract, "1,a")
+    assert (published("state"), list(contents("in"))) == ([], ["a.csv"])
+
+
+def test_earlier_content_whose_run_fails_stays_and_is_quarantined_once(monkeypatch):
     def fail(*args, **keys):
         raise StorageError("the disk is full")
 
-    contract = replacing(DELETE, "merge", sql=sql, rules={"known": "state <> 'bad'"})
+    contract = replacing(DELETE, "merge", rules={"known": "state <> 'bad'"})
     deliver(contract, "1,a", "2,bad"), deliver(contract, "1,b")
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="disk is full"):
-        patch.setattr(Committer, "_commit", fail)
+        patch.setattr(manifests, "write", fail)
         deliver(contract, "1,a", "2,bad")
     assert (published("state"), quarantined("state"), list(contents("in"))) == (["b"], ["bad"], ["a.csv"])
     run(contract)
     assert (published("state"), quarantined("state"), contents("in")) == (["a"], ["bad"], {})
 
 
-@pytest.mark.parametrize(("policy", "strategy"), [(DELETE, "append"), ({"action": "retain"}, "merge")])
-def test_an_append_or_a_source_that_keeps_its_files_takes_earlier_content_once(policy, strategy):
-    assert [deliver(replacing(policy, strategy), record) for record in ("1,a", "1,b", "1,a")] == [1, 1, 0]
+@pytest.mark.parametrize(
+    ("policy", "strategy", "last"), [(DELETE, "append", 0), ({"action": "retain"}, "merge", 1)]
+)
+def test_an_append_takes_earlier_content_once_and_a_merge_goes_back_to_it(policy, strategy, last):
+    assert [deliver(replacing(policy, strategy), record) for record in ("1,a", "1,b", "1,a")] == [1, 1, last]
 
 
 @pytest.mark.parametrize("is_left_over", [False, True])

@@ -145,4 +145,4 @@ def test_only_the_columns_that_delta_would_index(properties, count):
     rows = pa.table({f"c{at}": [at] for at in range(40)})
     write_deltalake(TABLE, rows, configuration=properties)
     DataProcessor(contract_of()).run(rows, materialize=True)
-    assert len(logged()[0]["minValues"]) == count
+    assert len(logged()[0]["minValues"].keys() - {"_lakelogic_delivery"}) == count

@@ -6,6 +6,7 @@ import os
 import uuid
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -27,15 +28,15 @@ def opened(table_format="delta"):
 
 
 def commit(numbers=(1,), table_format="delta", width=1, has_column=True, **keys):
-    """A row for each number. Returns the marker."""
+    """A row for each number. Returns the commit id."""
     columns = {f"c{at}": pa.array(range(len(numbers)), pa.int64()) for at in range(width)}
     columns |= {DELIVERY_COLUMN: pa.array(numbers, pa.int64())} if has_column else {}
     rows, file = pa.table({**columns, "Last": ["x"] * len(numbers)}), Path(f"{uuid.uuid4().hex}.parquet")
     pq.write_table(rows, file, row_group_size=2, write_statistics=keys.pop("write_statistics", True))
     table = opened(table_format)
-    schema, marker = {**(table.schema or {}), **schema_of(rows.schema)}, table.next_marker()
-    table.commit([file], removed=(), schema=schema, marker=marker, run_id="run", scratch=Path(), **keys)
-    return marker
+    schema, commit_id = {**(table.schema or {}), **schema_of(rows.schema)}, table.next_commit_id()
+    table.commit([file], removed=(), schema=schema, commit_id=commit_id, run_id="run", scratch=Path(), **keys)
+    return commit_id
 
 
 def facts(table_format="delta"):
@@ -88,7 +89,8 @@ def test_the_numbers_are_read_as_committed_and_stay_out_of_exports(table_format)
     assert list(table.schema) == rows.column_names == ["c0", DELIVERY_COLUMN, "Last"]
     assert rows[DELIVERY_COLUMN].to_pylist() == [3, 3, None, None, 4, 4, 4, 3]
     is_export = table_format in ("parquet", "csv")
-    assert (DELIVERY_COLUMN in stored_rows(table_format)[0]) != is_export
+    seen = pl.read_delta("lake/sample").columns if table_format == "delta" else stored_rows(table_format)[0]
+    assert (DELIVERY_COLUMN in seen) != is_export
     if table_format != "delta":
         assert facts(table_format) == [((3, 4) if is_export else ANY_DELIVERY, True)]
 
@@ -133,7 +135,7 @@ def test_a_restore_by_time_is_known_by_its_files(writer):
 
 
 def test_a_log_that_was_cleaned_up():
-    marker = [commit(), commit()][-1]
+    commit_id = [commit(), commit()][-1]
     DeltaTable(TABLE).optimize.compact()
     DeltaTable(TABLE).create_checkpoint()
     for version in (0, 1):
@@ -141,7 +143,7 @@ def test_a_log_that_was_cleaned_up():
     assert opened().restored_to is None
     commit()
     DeltaTable(TABLE).restore(2)
-    assert opened().restored_to == marker
+    assert opened().restored_to == commit_id
     DeltaTable(TABLE).create_checkpoint()
     for file in Path(TABLE, "_delta_log").glob(f"{2:020}.*"):
         file.unlink()
@@ -150,8 +152,8 @@ def test_a_log_that_was_cleaned_up():
 
 
 def test_a_table_that_cannot_be_written_can_be_opened():
-    marker = commit()
+    commit_id = commit()
     DeltaTable(TABLE).alter.add_constraint({"positive": "c0 >= 0"})
-    assert opened().marker == marker
+    assert opened().commit_id == commit_id
     with pytest.raises(StorageError, match="CHECK constraints"):
         commit()

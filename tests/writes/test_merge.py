@@ -46,7 +46,7 @@ def test_a_soft_delete_keeps_the_values_and_outlasts_an_older_change(processor):
     sample = processor(CHANGES, source=CDC, primary_key="id", materialization=marks)
     deliver(sample, "a", "id,v,op,at\n1,a,I,1\n2,b,I,1\n2,,D,2\n2,,D,3\n3,,D,5\n")
     deliver(sample, "b", "id,v,op,at\n1,,D,2\n3,old,I,4\n")
-    assert held("id", "v", "gone") == [(1, "a", True), (2, "b", True), (3, None, True)]
+    assert held("id", "v", "gone") == [(1, "a", True), (2, "b", True), (3, "old", True)]
     deliver(sample, "c", "id,v,op,at\n1,back,I,3\n")
     assert held("id", "gone", "why")[:2] == [(1, False, None), (2, True, "cdc_delete_signal")]
 

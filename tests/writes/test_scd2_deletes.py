@@ -28,7 +28,7 @@ def test_a_delete_ends_a_version_and_a_late_change_does_not_undo_it(processor):
     sample = processor(FIELDS, **keys(soft_delete_column="gone", soft_delete_time_column="gone_at"))
     first = see(sample, (1, "I", "a"), (2, "U", "a"), (5, "D", None), (6, "D", None))
     assert first == {"inserted": 1, "unchanged": 2, "deleted": 1}
-    assert see(sample, (3, "U", "b"), (5, "D", None), (8, "I", "b")) == {"inserted": 2, "unchanged": 1}
+    assert see(sample, (3, "U", "b"), (5, "D", None), (8, "I", "b")) == {"inserted": 2, "deleted": 1}
     assert history("tier", "effective_to", "is_current", "_version", "gone", "gone_at", "why") == [
         ("a", 3, False, 1, False, None, "initial_load"),
         ("b", 5, False, 2, True, 5, "tier"),

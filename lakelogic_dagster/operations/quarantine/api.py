@@ -1,7 +1,6 @@
 """A contract's quarantine, from Python."""
 
 import builtins
-import datetime
 import functools
 import os
 import uuid
@@ -11,28 +10,29 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.engines.registry import create_engine
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.operations.quarantine import admission, sheets, views
-from lakelogic_dagster.operations.quarantine.corrections import Corrections, CorrectionsLike, read_corrections
-from lakelogic_dagster.operations.quarantine.replay import OnCommit, Replay
-from lakelogic_dagster.operations.quarantine.report import ReplayReport
+from lakelogic_dagster.operations.quarantine import sheets, views
+from lakelogic_dagster.operations.quarantine.corrections import CorrectionsLike, read_corrections
 from lakelogic_dagster.operations.quarantine.selection import Filters, Selection, everything
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.plan.shape import RunStamp
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
+from lakelogic_dagster.runtime.replay import admission
+from lakelogic_dagster.runtime.replay.corrections import Corrections
+from lakelogic_dagster.runtime.replay.replay import OnCommit, Replay, recover
+from lakelogic_dagster.runtime.replay.report import ReplayReport
 from lakelogic_dagster.runtime.runner import current_user
 from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Input
-from lakelogic_dagster.storage.commit import releasing
-from lakelogic_dagster.storage.commit.committer import Committer
 from lakelogic_dagster.storage.lake import Lake, Targets
+from lakelogic_dagster.storage.ledger import manifests
 from lakelogic_dagster.storage.quarantine.entries import Entry
-from lakelogic_dagster.storage.quarantine.entry_edits import Changes
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 
 
@@ -94,7 +94,7 @@ class Quarantine:
         targets, selection = self._targets(), Selection.of(filters)
         with targets.turn():
             if not dry_run:
-                releasing.settle(targets, report.run_id)
+                self._recover(targets, report.run_id)
             held = _existing(targets)
             entries, given = selection.entries(held), Corrections()
             if corrections is not None:
@@ -113,16 +113,23 @@ class Quarantine:
         force: bool,
         report: ReplayReport,
     ) -> None:
-        contract = _applying(targets.redirected or self._contract, entries)
-        engine = create_engine(self._engine) if isinstance(self._engine, str) else self._engine
+        contract = _applying(self._contract, targets)
         links, stamp = (
             find_links(contract, self._project, self._lake),
             RunStamp(report.run_id, current_user()),
         )
-        replay = Replay(contract, engine, targets, links, given, stamp, force, self._on_commit, report)
-        corrected = {entry.id: given.applied(contract, entry)[0] for entry in entries}
-        for key, ids in admission.by_partition(contract, [*corrected.values()], Guide.of(contract)).items():
-            replay.run(key, ids, {corrected[one].input for one in ids}, self._finder(key))
+        replay = Replay(
+            contract, self._made_engine(), targets, stamp, report, links, given, force, self._on_commit
+        )
+        corrected = [given.applied(contract, entry)[0] for entry in entries]
+        for key, selected in admission.by_partition(contract, corrected, Guide.of(contract)).items():
+            replay.run(key, selected, self._finder(key))
+
+    def _made_engine(self) -> Engine:
+        return create_engine(self._engine) if isinstance(self._engine, str) else self._engine
+
+    def _recover(self, targets: Targets, run_id: str) -> None:
+        recover(_applying(self._contract, targets), targets, self._made_engine(), run_id)
 
     def discard(self, reason: str, *, all_rows: bool = False, **filters: Unpack[Filters]) -> int:
         """Give up on active rows for good, and record why. Returns how many."""
@@ -132,22 +139,21 @@ class Quarantine:
         if (selection == Selection()) != all_rows:
             raise LakeLogicError("a discard is for good. Give filters, or else ask for all rows.")
         targets = self._targets()
-        values = {
-            columns.STATE_COLUMN: columns.DISCARDED,
-            columns.RESOLUTION_COLUMN: reason.strip(),
-            columns.RESOLVED_AT_COLUMN: datetime.datetime.now(datetime.UTC),
-            columns.RESOLVED_BY_COLUMN: run_id,
-        }
         with targets.turn():
-            releasing.settle(targets, run_id)
-            if not (entries := selection.entries(_existing(targets))):
-                return 0
-            publisher = Committer(_applying(targets.redirected or self._contract, entries), targets)
-            ids, inputs = {entry.id for entry in entries}, {entry.input for entry in entries}
-            releasing.still_active(publisher, releasing.entries_of(publisher, inputs), ids)
-            releasing.commit(publisher, targets, Changes(dict.fromkeys(ids, values)), None, None, run_id)
-            for partition in dict.fromkeys(entry.partition for entry in entries):
-                self._on_commit(partition, None)
+            self._recover(targets, run_id)
+            entries = selection.entries(_existing(targets))
+            contract, stamp = (
+                _applying(self._contract, targets),
+                RunStamp(run_id, current_user()),
+            )
+            report = ReplayReport(contract.name, run_id)
+            replay = Replay(contract, self._made_engine(), targets, stamp, report, on_commit=self._on_commit)
+            for key in (
+                dict.fromkeys(entry.partition for entry in entries) if contract.is_partitioned else [None]
+            ):
+                chosen = [one for one in entries if one.partition == key or not contract.is_partitioned]
+                if chosen:
+                    replay.discard(key, chosen, reason.strip())
         return len(entries)
 
     def _targets(self) -> Targets:
@@ -160,20 +166,25 @@ class Quarantine:
             self._contract.source.window(partition) if partition and self._contract.partitioning else None
         )
         places = (self._contract, self._project, self._lake)
-        return functools.cache(
-            functools.partial(find_inputs, *places, connect_duckdb=self._connect_duckdb, partition=window)
-        )
+
+        @functools.cache
+        def find(path: str | None) -> Sequence[Input]:
+            found = find_inputs(*places, path, connect_duckdb=self._connect_duckdb, partition=window)
+            return [found.upstream.all_rows()] if found.upstream and not window else found
+
+        return find
 
 
-def _applying(contract: Contract, entries: Sequence[Entry]) -> Contract:
+def _applying(own: Contract, targets: Targets) -> Contract:
     """A decorated asset can give a contract partitions that its file says nothing of."""
-    is_keyed = not contract.is_partitioned and any(entry.partition for entry in entries)
-    return contract.partitioned_by_key() if is_keyed else contract
+    contract, good = targets.redirected or own, targets.good.open()
+    has_partitions = PARTITION_COLUMN in good.partition_by or manifests.read(good).partitions
+    return contract.partitioned_by_key() if has_partitions and not contract.is_partitioned else contract
 
 
 def _existing(targets: Targets) -> QuarantineTable:
-    if (held := QuarantineTable(targets)).table.schema is None:
+    if (held := QuarantineTable(targets.quarantine)).table.schema is None:
         raise LakeLogicError(
             f"{targets.quarantine}: there is no quarantine here. Check the lake, or publish a run first."
         )
-    return held
+    return held.as_landed(manifests.read(targets.good.open()))

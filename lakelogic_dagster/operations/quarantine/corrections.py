@@ -6,7 +6,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,40 +15,18 @@ from lakelogic_dagster.names import matches, suggest
 from lakelogic_dagster.operations.quarantine import repairs, sheets, views, workbooks
 from lakelogic_dagster.operations.quarantine.selection import refuse_unknown
 from lakelogic_dagster.plan.quarantine import ACTIVE, ID_COLUMN, RAW_COLUMN, SOURCE_COLUMN, STATE_COLUMN
+from lakelogic_dagster.runtime.replay.corrections import Corrections, Record
 from lakelogic_dagster.sources import raw_records
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.locations import locate
-from lakelogic_dagster.sources.values import JsonNumber, as_json, as_text, native
+from lakelogic_dagster.sources.values import JsonNumber, as_text, native
 from lakelogic_dagster.storage.lake import Lake
 from lakelogic_dagster.storage.quarantine.entries import Entry
 
 # A file, or for each `_lakelogic_row_id` the new values of some columns.
 CorrectionsLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Mapping[str, Any]]
-Record: TypeAlias = tuple[str, int | None]
 
-# Stands in a stored correction for a value that must not be stored.
-_WITHHELD = {"masked": True}
 _LINE_END = re.compile(r"\r\n?|\n")
-
-
-@dataclass(frozen=True)
-class Corrections:
-    # The active rows that they name, and how many others they name.
-    ids: frozenset[str] = frozenset()
-    settled: int = 0
-    changes: Mapping[Record, Mapping[str, Any]] = field(default_factory=dict)
-
-    def applied(self, contract: Contract, entry: Entry) -> tuple[Entry, dict[str, Any]]:
-        """The entry as it is to be stored, and the new values of its masked cells."""
-        if not (changes := self.changes.get(entry.record)):
-            return entry, {}
-        fields = [
-            one.name for one in contract.fields if one.masking and not contract.quarantine.keep_unmasked
-        ]
-        masked = [*entry.reading.masked, *fields]
-        unstored = {name: one for name, one in changes.items() if one is not None and matches(name, masked)}
-        stored = {**entry.correction, **changes, **dict.fromkeys(unstored, _WITHHELD)}
-        return replace(entry, correction_text=as_json(stored)), unstored
 
 
 def read_corrections(
@@ -115,7 +92,7 @@ class _Reader:
 
     def changes(self, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
         """The cells that differ from the record's own. An empty one is a missing value."""
-        current = views.texts_of(entry)
+        current = entry.texts
         given = {
             name: _storable(value)
             for name, value in row.items()

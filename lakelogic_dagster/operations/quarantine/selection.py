@@ -14,12 +14,11 @@ from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.names import suggest
 from lakelogic_dagster.plan.quarantine import ACTIVE, DISCARDED, RELEASED, STATE_COLUMN
 from lakelogic_dagster.sql import grammar
-from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.entries import RULE_FAILED, Entry
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 
 ANY_STATE = "all"
 _STATES = (ACTIVE, RELEASED, DISCARDED, ANY_STATE)
-_RULE_FAILED = "Rule failed: "
 
 
 class Filters(TypedDict, total=False):
@@ -98,15 +97,10 @@ def refuse_unknown(ids: Iterable[str], place: object) -> None:
         )
 
 
-def reason_name(error: str) -> str:
-    """A reason without its SQL or its advice: for a rule, the name."""
-    return error.removeprefix(_RULE_FAILED).partition(" (")[0]
-
-
 def _is_reason(wanted: str, error: str) -> bool:
     """A rule by its whole name, and any other reason by how it starts."""
-    if error.startswith(_RULE_FAILED):
-        return error.startswith(f"{_RULE_FAILED}{wanted} (")
+    if error.startswith(RULE_FAILED):
+        return error.startswith(f"{RULE_FAILED}{wanted} (")
     return f"{error} ".lower().startswith((f"{wanted} ".lower(), f"{wanted}:".lower()))
 
 

@@ -7,22 +7,11 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.loading import plan_without_data
-from lakelogic_dagster.sources.raw_records import is_lineage
-from lakelogic_dagster.sources.values import as_text
 from lakelogic_dagster.storage.quarantine.entries import Entry
 
 HIDDEN = "[hidden]"
 _LEADING = (columns.ID_COLUMN, columns.ONE_TEXT)
 _TRAILING = (columns.SOURCE_COLUMN, columns.ROW_COLUMN, columns.STATE_COLUMN, columns.RESOLUTION_COLUMN)
-
-
-def texts_of(entry: Entry) -> dict[str, str | None]:
-    """Every cell of the record as it was written, or as it has been corrected."""
-    kept = {name: value for name, value in entry.correction.items() if not isinstance(value, dict)}
-    cells = {**dict.fromkeys(entry.reading.columns), **entry.cells, **kept}
-    return {
-        name: None if one is None else as_text(one) for name, one in cells.items() if not is_lineage(name)
-    }
 
 
 def paired(own: Collection[str], others: Collection[str]) -> dict[str, str]:
@@ -49,7 +38,7 @@ def exported(contract: Contract, entries: Sequence[Entry]) -> tuple[list[str], l
     names: dict[str, None] = {}
     rows = []
     for entry in entries:
-        texts = texts_of(entry)
+        texts = entry.texts
         spelling = paired(texts, names)
         cells = {spelling.get(name, name): text for name, text in texts.items()}
         names |= dict.fromkeys(cells)
@@ -74,7 +63,7 @@ def listed(contract: Contract, entry: Entry) -> dict[str, Any]:
             return False
         return not matches(name, labels) and (not has_personal or bool(matches(name, plain)))
 
-    record: Any = {name: text if is_shown(name) else HIDDEN for name, text in texts_of(entry).items()}
+    record: Any = {name: text if is_shown(name) else HIDDEN for name, text in entry.texts.items()}
     if entry.fault and not entry.correction:
         record = HIDDEN if has_personal or labels else entry.raw
     return {

@@ -4,14 +4,17 @@ from lakelogic_dagster.contract import steps
 from lakelogic_dagster.datatypes import INT64
 from lakelogic_dagster.plan.flow import Flow
 from lakelogic_dagster.plan.judging import as_test
+from lakelogic_dagster.plan.shape import INPUT
+from lakelogic_dagster.plan.stages import Duplicates
+from lakelogic_dagster.plan.writes.keyed import sortable
 from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.expressions import Aggregate, Expr, SortKey
-from lakelogic_dagster.sql.printing import to_json
+from lakelogic_dagster.sql.expressions import Aggregate, SortKey
 
 
 def filter_rows(flow: Flow, step: steps.Filter, name: str) -> None:
     flow.claim(name)
-    kept = ops.is_true(as_test(flow.expression(step.sql)))
+    # A delete lacks the values to filter by.
+    kept = ops.coalesce(as_test(flow.expression(step.sql)), flow.is_delete)
     flow.remove(ops.not_(ops.any_of(kept, flow.is_unfit)))
 
 
@@ -19,25 +22,26 @@ def deduplicate(flow: Flow, step: steps.Deduplicate, name: str) -> None:
     """Without a key, whole rows are compared, and there a missing value equals another."""
     flow.claim(name)
     named = step.on or step.by
-    keys = [
-        flow.column(key)
-        for key in named or [one for one in flow.columns if not one.startswith("_lakelogic_")]
-    ]
-    competes = ops.all_of(ops.not_(flow.is_unfit), *(ops.not_null(key) for key in keys if named))
-    wanted = [SortKey(_sortable(flow.column(key)), step.order == "desc") for key in step.sort_by]
+    names = named or [one for one in flow.columns if not one.startswith("_lakelogic_")]
+    keys, sorts = ({flow.name_of(one): flow.column(one) for one in some} for some in (names, step.sort_by))
+    competes = flow.rows.add(
+        ops.all_of(ops.not_(flow.is_unfit), *(ops.not_null(key) for key in keys.values() if named))
+    )
+    flow.deduplications.append(Duplicates(len(flow.finished), keys, sorts, competes))
+    if (load := flow.stamp.load) and load.keeps_duplicates:
+        flow.remove(ops.FALSE, [competes])
+        return
+    wanted = [SortKey(sortable(column), step.order == "desc") for column in sorts.values()]
     # The later source row wins a tie. Rows that a query made have no order, so their values decide.
     last = [flow.carried[key] for key in flow.position] + (
         [] if flow.rows_are_records else list(flow.columns.values())
     )
-    order = (*wanted, *(SortKey(_sortable(column), descending=True) for column in last))
-    partition = (*map(_sortable, keys), flow.rows.add(competes))
+    order = (*wanted, *(SortKey(sortable(column), descending=True) for column in last))
+    delivery = [flow.carried[INPUT.name]] if flow.contract.applies_files_in_turn and flow.carried else []
+    partition = (*map(sortable, keys.values()), *delivery, competes)
     rank = flow.window(Aggregate(INT64, "row_number"), partition, order)
-    flow.remove(ops.all_of(competes, ops.test("gt", rank, 1)))
+    flow.remove(ops.all_of(competes, ops.test("gt", rank, 1)), [competes])
 
 
 def keep_latest(flow: Flow, step: steps.DeduplicateByLatest, name: str) -> None:
     deduplicate(flow, steps.Deduplicate(on=step.key_columns, sort_by=(step.timestamp_column,)), name)
-
-
-def _sortable(value: Expr) -> Expr:
-    return to_json(value) if value.type.is_nested else value

@@ -3,7 +3,7 @@
 import copy
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +15,8 @@ from lakelogic_dagster.engines.protocol import Engine, Piece
 from lakelogic_dagster.engines.registry import create_engine, lacking
 from lakelogic_dagster.errors import ContractError, LakeLogicError, first_line
 from lakelogic_dagster.plan.compiler import compile_plan
-from lakelogic_dagster.plan.model import RETURNED, ROWS, Handoff, Plan, Stage
-from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, RunStamp, Seen, Sightings
+from lakelogic_dagster.plan.model import RETURNED, ROWS, Handoff, Plan
+from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, LoadStamp, RunStamp, Seen, Sightings
 from lakelogic_dagster.runtime.evaluate import external_logic
 from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, Sinks
 from lakelogic_dagster.runtime.links import naming_link
@@ -48,7 +48,7 @@ class CompiledBatch:
         stamp: RunStamp,
     ) -> None:
         self.batch, self._contract, self._engine = batch, contract, engine
-        self._stamp = replace(stamp, masking_secret=os.environ.get(SECRET_VARIABLE, ""))
+        self.stamp = replace(stamp, masking_secret=os.environ.get(SECRET_VARIABLE, ""))
         has_personal_fields = any(field.is_personal for field in contract.fields)
         self._beside = {}
         for name, inputs in links.items():
@@ -68,8 +68,8 @@ class CompiledBatch:
 
     def _compiled(self) -> Plan:
         contract, engine = self._contract, self._engine.name
-        plan = compile_plan(contract, self._seen, self._stamp)
-        if plan.needs_secret and not self._stamp.masking_secret:
+        plan = compile_plan(contract, self._seen, self.stamp)
+        if plan.needs_secret and not self.stamp.masking_secret:
             raise LakeLogicError(
                 f"{contract.name}: hashing needs a secret, or anyone could hash a guess and compare. Set "
                 f"${SECRET_VARIABLE} to a long random text, the same for every run."
@@ -105,15 +105,18 @@ class CompiledBatch:
             evaluation.run(self._pieces())
             return evaluation
 
-    def positions_to(self, sink: Callable[[Piece], None]) -> Callable[[Stage, Piece], None] | None:
-        if not (positions := self.plan.positions):
-            return None
+    def with_load(self, load: LoadStamp, read: list[Piece] | None = None) -> "CompiledBatch":
+        """The same batch, for a load. `read` are its pieces, where a run has kept them."""
+        other = copy.copy(self)
+        other.stamp, other._read = replace(self.stamp, load=load), self._read if read is None else read
+        other.plan = other._compiled()
+        return other
 
-        def judged(stage: Stage, result: Piece) -> None:
-            if stage is self.plan.stages[-1]:
-                sink(self._engine.run(positions.relation, result))
-
-        return judged
+    def repeatable(self) -> "CompiledBatch":
+        """A frame may be a stream, so its pieces are kept."""
+        if self._read is None and not all(one.input.is_stored for one in self.batch.deliveries):
+            self._read = list(self._engine.read(self.batch))
+        return self
 
     def _pieces(self) -> Iterator[Piece]:
         yield from self._engine.read(self.batch) if self._read is None else self._read

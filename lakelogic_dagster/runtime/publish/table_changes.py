@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.names import some_of
 from lakelogic_dagster.runtime.report.report import Report
-from lakelogic_dagster.storage.commit.committer import Committer
+from lakelogic_dagster.sources.delta import without_delivery
+from lakelogic_dagster.storage.commit.scope import Scope
+from lakelogic_dagster.storage.planner.load_plan import LoadPlan
 
 
-def table_changes(publisher: Committer, report: Report, schema: Schema) -> Iterator[str]:
-    table, counts = publisher.scope.table, report.counts
+def table_changes(scope: Scope, plan: LoadPlan, report: Report, schema: Schema) -> Iterator[str]:
+    table, counts = scope.table, report.counts
     if report.inputs:
         known = f", and skip {report.skipped_inputs:,} already loaded" if report.skipped_inputs else ""
         yield f"read {some_of(report.inputs)}{known}"
@@ -19,14 +21,16 @@ def table_changes(publisher: Committer, report: Report, schema: Schema) -> Itera
     if table.schema is None:
         yield f"create {table.target} with {len(schema):,} columns"
     elif counts.source:
-        yield from _column_changes(table.schema, schema)
-    if replaced := publisher.replaced(counts.source):
+        yield from _column_changes(without_delivery(table.schema), schema)
+    if plan.replaces_all and (replaced := scope.files):
         rows = sum(file.count_rows(table.path) for file in replaced)
         yield f"replace {_rows(rows)} of {table.target} with {counts.good:,}"
     elif report.write_counts:
         yield f"match {_rows(counts.good)} with those of {table.target} by key"
     else:
         yield f"add {_rows(counts.good)} to {table.target}"
+    if report.rows_taken_out:
+        yield f"take {_rows(report.rows_taken_out)} out of it"
 
 
 def _column_changes(before: Schema, after: Schema) -> Iterator[str]:

@@ -1,35 +1,56 @@
-"""Dataset rules on columns that the write generates, judged on the table as the commit would leave it."""
+"""The dataset rules that judge the table as the commit would leave it, and not the batch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.rules import Quality
-from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.engines.protocol import Engine
+from lakelogic_dagster.names import matches
+from lakelogic_dagster.plan.rulebook import rulebook
 from lakelogic_dagster.plan.shape import Labels, RunStamp
-from lakelogic_dagster.plan.strategies import rules_on_table
+from lakelogic_dagster.plan.writes import keyed, table_queries
+from lakelogic_dagster.plan.writes.strategies import rules_on_table
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
+from lakelogic_dagster.runtime.publish.table_write import TableWrite
+from lakelogic_dagster.runtime.report.outcomes import DatasetOutcome
 from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery, Input
-from lakelogic_dagster.storage.tables.rows import FileRows, FilesInput
+from lakelogic_dagster.storage.tables.file_queries import FileQueries
+from lakelogic_dagster.storage.tables.rows import FilesInput
 
 
-def judged_on_table(
+def with_unique_rules(
+    contract: Contract, report: Report, write: TableWrite, labels: Labels, queries: FileQueries
+) -> Report:
+    """Where the table has the key as the rule saw it. Under SCD2, of the current versions."""
+    outcomes = {one.rule: one for one in report.dataset_rules}
+    blurred = [name for name, one in labels.items() if one.get("masking", "hash") != "hash"]
+    flag = contract.materialization.scd2.current_flag_field if contract.strategy == "scd2" else None
+    rules = [rule for rule in rulebook(contract).dataset if rule.unique] if write.keeps_other_rows else []
+    for rule in (one for one in rules if one not in rules_on_table(contract)):
+        if all(matches(name, write.schema) and not matches(name, blurred) for name in rule.unique):
+            names = [keyed.spelled(name, write.schema) for name in filter(None, [*rule.unique, flag])]
+            schema = {name: write.schema[name] for name in names}
+            relation = table_queries.surplus_rows(keyed.Rows(schema), rule.unique, flag)
+            ((surplus,),) = queries.fetched(queries.across(relation, write.rows_after, schema))
+            detail = f"the value is {surplus}, and must be {rule.expectation}"
+            outcomes[rule] = DatasetOutcome(rule, surplus, not surplus, surplus, detail)
+    return replace(report, dataset_rules=tuple(outcomes.values()))
+
+
+def with_rules_on_generated(
     contract: Contract,
-    engine: Engine,
     report: Report,
-    files: Sequence[FileRows],
-    schema: Schema,
+    write: TableWrite,
     labels: Labels,
     links: Mapping[str, Sequence[Input]],
     stamp: RunStamp,
+    queries: FileQueries,
 ) -> Report:
-    due = rules_on_table(contract)
-    if not due:
+    if not (due := rules_on_table(contract)):
         return report
     # A rule's path has its position among the contract's own.
     entries = tuple(contract.quality.dataset_rules[int(rule.path[2])] for rule in due)
@@ -39,10 +60,9 @@ def judged_on_table(
         links=tuple(contract.all_links.values()),
         quality=Quality.model_construct(dataset_rules=entries),
     )
-    batch = Batch(
-        [Delivery(FilesInput("the staged table", files, schema, labels, "staged"))],
-        Guide(has_personal_data=bool(labels)),
-    )
-    outcomes = CompiledBatch(only_rules, engine, batch, links, stamp).evaluate(Sinks()).dataset_outcomes
+    table = FilesInput("the staged table", write.rows_after, write.schema, labels, "staged")
+    batch = Batch([Delivery(table)], Guide(has_personal_data=bool(labels)))
+    work = CompiledBatch(only_rules, queries.engine, batch, links, replace(stamp, load=None))
+    outcomes = work.evaluate(Sinks()).dataset_outcomes
     judged = (replace(outcome, rule=rule) for rule, outcome in zip(due, outcomes, strict=True))
     return replace(report, dataset_rules=(*report.dataset_rules, *judged))

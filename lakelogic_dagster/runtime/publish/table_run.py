@@ -1,148 +1,291 @@
 """The part of a run that concerns its tables: what is due, and each attempt to commit it."""
 
 import contextlib
+import functools
+import random
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lakelogic_dagster.errors import LakeLogicError, StorageError
+from lakelogic_dagster.plan.writes.fingerprint import fingerprint, rules_on_parents
+from lakelogic_dagster.plan.writes.modes import Mode, mode_of
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
+from lakelogic_dagster.runtime.links import state_of
 from lakelogic_dagster.runtime.outcome import Outcome
-from lakelogic_dagster.runtime.publish.rewriting import table_columns
-from lakelogic_dagster.runtime.publish.staged_write import (
-    StagedWrite,
-    back_off,
-    private_staging,
-    with_write_step,
-)
+from lakelogic_dagster.runtime.publish import rewrites, up_to_date
+from lakelogic_dagster.runtime.publish.load import Load, load_stamp
+from lakelogic_dagster.runtime.publish.staged_write import StagedWrite, private_staging, stage
+from lakelogic_dagster.runtime.publish.table_changes import table_changes
+from lakelogic_dagster.runtime.publish.table_schema import TableSchema
 from lakelogic_dagster.runtime.publish.upkeep import Upkeep
 from lakelogic_dagster.runtime.report.gates import closed_gates
-from lakelogic_dagster.runtime.report.report import Report
-from lakelogic_dagster.sources.inputs import Delivery
+from lakelogic_dagster.runtime.report.report import Report, TraceStep
+from lakelogic_dagster.sources.inputs import Delivery, short_digest
 from lakelogic_dagster.storage.commit.committer import Committer
+from lakelogic_dagster.storage.commit.written import SetAside, Written
 from lakelogic_dagster.storage.guard import OvertakenError
 from lakelogic_dagster.storage.lake import Targets
+from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.ledger.run_history import record_run
-from lakelogic_dagster.storage.staging import Staging, staging_for
+from lakelogic_dagster.storage.planner.files import undecided_rewrite
+from lakelogic_dagster.storage.planner.load_plan import LoadPlan, LoadRequest
+from lakelogic_dagster.storage.planner.planner import plan_load
+from lakelogic_dagster.storage.quarantine.recall import recalled
+from lakelogic_dagster.storage.staging import staging_for
+from lakelogic_dagster.storage.tables.file_queries import FileQueries
 
 if TYPE_CHECKING:
     from lakelogic_dagster.runtime.runner import Runner
 
-# How often a partition is staged, where runs of others keep committing first.
+# How often a load is staged, where compactions or the runs of other partitions keep committing first.
 _ATTEMPTS = 20
 
 
 class TableRun:
     def __init__(self, run: "Runner", targets: Targets) -> None:
         self._run, self._targets = run, targets
+        self._contract = run.contract = targets.redirected or run.own_contract
+        self._mode, self._fingerprint = mode_of(self._contract), fingerprint(self._contract)
+        self._is_refresh, self._known_to_keep = run.full_refresh, frozenset[str]()
+        # Of the last load: its plan, and the ledger that it left.
+        self._last: tuple[LoadPlan, Ledger] | None = None
 
     def publish(self, validated: Outcome | None) -> Outcome:
-        upkeep = Upkeep(self._run.own_contract, self._targets, full_refresh=self._run.full_refresh)
+        run = self._run
+        upkeep = Upkeep(run.own_contract, self._targets, full_refresh=run.full_refresh)
         with self._targets.turn():
-            outcome = self._run.judged(self._publish(validated), self._targets)
-            return replace(
-                outcome, report=upkeep.after(outcome.report, self._run.inputs, self._run.partition)
+            outcome = self._load(validated)
+            while self._last and self._last[0].has_more and outcome.report.published:
+                self._is_refresh, earlier = False, outcome.report
+                outcome = self._load(None)
+                outcome = replace(outcome, report=outcome.report.after(earlier))
+            outcome = run.judged(
+                replace(outcome, report=self._with_late_parents(outcome.report)), self._targets
             )
+            return replace(outcome, report=upkeep.after(outcome.report, run.inputs, run.partition))
 
-    def _publish(self, validated: Outcome | None) -> Outcome:
-        publisher, work, blank = self._begin(validated)
-        if publisher.is_idle:
-            gates = closed_gates(self._run.contract, blank)
-            return Outcome(replace(blank, gates=gates, published=not gates), work)
-        validated = validated if validated and validated.work is work else None
-        attempt = 0
+    def _with_late_parents(self, report: Report) -> Report:
+        if (
+            not (report.published and self._last and self._contract.quarantine.enabled)
+            or self._mode is Mode.REBUILD
+        ):
+            return report
+        if not (rules := rules_on_parents(self._contract)):
+            return report
+        from lakelogic_dagster.runtime.replay.late_parents import release_waiting
+
+        return release_waiting(self._run, self._targets, rules, self._last[1], report)
+
+    def _load(self, validated: Outcome | None) -> Outcome:
+        committer = self._committer()
+        if committer.recover(self._run.engine, self._run.stamp.run_id):
+            committer = self._committer()
+        first, attempt = committer.scope.stored.partitions.get(self._run.partition or ""), 0
         while True:
             try:
-                return self._attempt(publisher, work, blank, validated)
+                if outcome := self._attempt(committer, validated):
+                    return outcome
             except OvertakenError:
-                may_go_on = self._run.partition or publisher.scope.table.was_rearranged()
+                may_go_on = self._run.partition or committer.scope.table.was_rearranged()
                 if not may_go_on or (attempt := attempt + 1) == _ATTEMPTS:
                     raise
-                if not self._run.partition:
-                    # Only a compaction came between, so the same inputs are still due.
-                    publisher = self._publisher()
-                    due = publisher.pending(self._run.inputs, self._run.guide)
-                    if publisher.recalled(due, self._run.guide) != work.batch.deliveries:
-                        raise
-                back_off(attempt)
+                time.sleep(random.uniform(0, min(2.0**attempt, 30)))
+                committer = self._on_top_of(committer, first)
+
+    def _attempt(self, committer: Committer, validated: Outcome | None) -> Outcome | None:
+        """None if the staged rows have shown that the load must be planned again."""
+        plan = self._plan(committer)
+        work, blank = self._work(committer, plan, validated), self._blank(plan)
+        if outcome := self._without_load(committer, plan, work, blank):
+            if plan.gates:
+                record_run(self._targets.good, outcome.report.as_record())
+            return replace(outcome, report=replace(outcome.report, published=not outcome.report.gates))
+        with staging_for(self._targets.good) as staging:
+            start, queries = time.perf_counter(), FileQueries(self._run.engine, staging.scratch)
+            staged, report = stage(work, queries, blank)
+            if not self._settle_rewrites(committer, plan, staged, queries):
+                return None
+            if plan.gates:
+                outcome = Outcome(
+                    self._judged(replace(report, gates=tuple(plan.gates)), plan, plan.ledger),
+                    work,
+                    written=_aside(staged),
+                )
+            else:
+                with self._turn(committer, plan) as (committer, current):
+                    staged = staged.renumbered(current.first_number - plan.first_number, queries)
+                    load = Load(committer, current, staged, report, queries, self._run.links, self._run.stamp)
+                    written = load.commit([one.name for one in self._run.inputs])
+                outcome = Outcome(self._judged(load.report, current, load.ledger), work, written=written)
+        spent = time.perf_counter() - start - sum(step.seconds for step in report.trace)
+        outcome = replace(outcome, report=_with_write_step(outcome.report, self._targets.good, spent))
+        if outcome.report.published or committer.scope.table.schema is not None:
+            record_run(self._targets.good, outcome.report.as_record())
+        return outcome
 
     def preview(self) -> Outcome:
-        publisher, work, blank = self._begin()
-        blank = replace(blank, dry_run=True)
-        if publisher.is_idle:
-            return self._run.judged(
-                Outcome(replace(blank, gates=closed_gates(self._run.contract, blank)), work), self._targets
-            )
+        committer = self._committer()
+        plan = self._plan(committer)
+        work, blank = self._work(committer, plan, None), replace(self._blank(plan), dry_run=True)
+        if outcome := self._without_load(committer, plan, work, blank):
+            return self._run.judged(outcome, self._targets)
         with private_staging() as staging:
-            publication = self._publication(work, staging)
-            return self._run.judged(publication.preview(publisher, publication.stage(blank)), None)
+            queries = FileQueries(self._run.engine, staging.scratch)
+            staged, report = stage(work, queries, blank)
+            if not self._settle_rewrites(committer, plan, staged, queries):
+                return self.preview()
+            load = Load(committer, plan, staged, report, queries, self._run.links, self._run.stamp)
+            report = replace(load.report, gates=(*plan.gates, *load.report.gates))
+            report = replace(
+                report, table_changes=tuple(table_changes(committer.scope, plan, report, load.write.schema))
+            )
+            report = self._judged(report, plan, plan.ledger if report.gates else load.write.ledger)
+            return self._run.judged(Outcome(report, work, written=_aside(staged)), None)
 
-    def _begin(self, validated: Outcome | None = None) -> tuple[Committer, CompiledBatch, Report]:
-        contract = self._run.contract = self._targets.redirected or self._run.own_contract
-        if (partitions := contract.partitioning) and not self._run.partition:
+    def fitted(
+        self, deliveries: tuple[Delivery, ...]
+    ) -> tuple[CompiledBatch, tuple[str, ...], tuple[str, ...]]:
+        """The work as the table would have it done, the changes that it would refuse, and what it lacks."""
+        committer = self._committer(needs_partition=False)
+        plan = LoadPlan(committer.scope.ledger, self._request(committer))
+        for delivery in deliveries:
+            plan.add(delivery)
+        self._recall(committer, plan)
+        replaces_all = self._contract.strategy == "overwrite" or self._is_refresh
+        columns = TableSchema(self._contract, committer.scope, replaces_all=replaces_all)
+        work = self._run.work_on(plan.deliveries).for_table(columns.binding)
+        forbidden = columns.evolve(work.plan.good_schema, work.plan.labels).forbidden
+        due = plan_load(plan.ledger, self._run.inputs, plan.request, committer.scope.table)
+        return work, forbidden, self._judged(self._run.blank_report(), due, plan.ledger).problems or ()
+
+    def _committer(self, *, needs_partition: bool = True) -> Committer:
+        contract, run = self._contract, self._run
+        if needs_partition and (partitions := contract.partitioning) and not run.partition:
             raise LakeLogicError(
                 f"{contract.name} is published a partition at a time. Name one, as in "
                 f"{partitions.key(partitions.around(partitions.start))}."
             )
-        if self._run.full_refresh and self._run.partition and not contract.has_slices:
-            raise LakeLogicError(
-                f"{contract.name}: '{contract.strategy}' mixes the rows of its partitions, so one cannot be "
-                "refreshed alone. To rebuild it, delete the table and its quarantine, and backfill."
-            )
-        publisher = self._publisher()
-        deliveries = publisher.recalled(publisher.pending(self._run.inputs, self._run.guide), self._run.guide)
-        is_same = validated and deliveries == validated.work.batch.deliveries
-        work = validated.work if validated and is_same else self._run.work_on(deliveries)
-        blank = replace(self._run.blank_report(), skipped_inputs=len(self._run.inputs) - len(deliveries))
-        return publisher, work.for_table(publisher.binding_schema), blank
+        return Committer(contract, self._mode, self._targets, run.partition, full_refresh=self._is_refresh)
 
-    def _attempt(
-        self, publisher: Committer, work: CompiledBatch, blank: Report, validated: Outcome | None
-    ) -> Outcome:
-        with staging_for(self._targets.good) as staging:
-            start, publication = time.perf_counter(), self._publication(work, staging)
-            report = publication.stage(blank, validated)
-            with self._turn(publisher) as current:
-                outcome = publication.commit(current, report)
-        spent = time.perf_counter() - start - (0 if validated else sum(step.seconds for step in report.trace))
-        outcome = with_write_step(outcome, self._targets.good, spent)
-        if outcome.report.published or publisher.has_table:
-            record_run(self._targets.good, outcome.report.as_record())
-        return outcome
+    @functools.cached_property
+    def _links(self) -> str:
+        return state_of(self._run.links)
+
+    def _request(self, committer: Committer) -> LoadRequest:
+        run, held = self._run, committer.quarantine
+        is_whole = self._mode is Mode.REBUILD or self._contract.strategy == "overwrite"
+        return LoadRequest(
+            self._contract,
+            self._mode,
+            run.guide,
+            self._fingerprint,
+            run.stamp.run_id,
+            run.stamp.now,
+            run.partition,
+            self._is_refresh,
+            basis=short_digest(self._links, str(held and held.decided)) if is_whole else "",
+            has_rows=bool(committer.scope.files),
+            known_to_keep=self._known_to_keep,
+        )
+
+    def _plan(self, committer: Committer) -> LoadPlan:
+        scope = committer.scope
+        plan = plan_load(scope.ledger, self._run.inputs, self._request(committer), scope.table)
+        if plan.gates:
+            plan.read, plan.drop = [], []
+        self._recall(committer, plan)
+        return plan
+
+    def _recall(self, committer: Committer, plan: LoadPlan) -> None:
+        partition = None if self._contract.source.holds_all_partitions else self._run.partition
+        plan.read = recalled(committer.quarantine, plan.read, self._run.guide, partition)
+
+    def _work(self, committer: Committer, plan: LoadPlan, validated: Outcome | None) -> CompiledBatch:
+        load = load_stamp(committer.scope, plan)
+        if validated and validated.held and plan.deliveries == validated.work.batch.deliveries:
+            work = validated.work.with_load(load, validated.held.raw)
+        else:
+            work = self._run.work_on(plan.deliveries, load)
+        return work.for_table(
+            TableSchema(self._contract, committer.scope, replaces_all=plan.replaces_all).binding
+        )
+
+    def _blank(self, plan: LoadPlan) -> Report:
+        skipped = 0 if plan.gates else max(len(self._run.inputs) - len(plan.read), 0)
+        return replace(self._run.blank_report(), skipped_inputs=skipped)
+
+    def _without_load(
+        self, committer: Committer, plan: LoadPlan, work: CompiledBatch, blank: Report
+    ) -> Outcome | None:
+        """Where there is nothing to read, to take out or to create, or where a person must decide first."""
+        scope = committer.scope
+        is_new = scope.table.schema is None or (
+            scope.partition and scope.partition not in scope.stored.partitions
+        )
+        if not plan.gates and (not plan.is_empty or is_new or scope.restored_to is not None):
+            return None
+        report = replace(blank, gates=tuple(plan.gates) or closed_gates(self._contract, blank))
+        return Outcome(self._judged(report, plan, plan.ledger), work)
+
+    def _settle_rewrites(
+        self, committer: Committer, plan: LoadPlan, staged: StagedWrite, queries: FileQueries
+    ) -> bool:
+        """False if a file that was planned as one more delivery turns out to replace its last version."""
+        for rewrite in plan.rewrites:
+            keeps = rewrites.keeps_every_record(rewrite, committer, plan, staged, queries)
+            if keeps and rewrite.may_be_added:
+                self._known_to_keep |= {rewrite.name}
+                return False
+            if not (keeps or rewrite.may_be_added):
+                plan.gates.append(undecided_rewrite(rewrite.name))
+        return True
+
+    def _judged(self, report: Report, plan: LoadPlan, ledger: Ledger) -> Report:
+        self._last = plan, ledger
+        problems = (
+            *plan.gates,
+            *plan.problems,
+            *up_to_date.problems_of(self._contract, self._fingerprint, ledger),
+        )
+        return replace(report, problems=problems)
+
+    def _on_top_of(self, earlier: Committer, partition_commit: int | None) -> Committer:
+        """The tables as they are now, if only compactions and other partitions have committed since."""
+        current, key = self._committer(), self._run.partition
+        is_same = current.scope.stored.partitions.get(key or "") == partition_commit
+        is_same = is_same and bool(key or current.scope.table.commit_id == earlier.scope.table.commit_id)
+        if not is_same or (
+            earlier.quarantine
+            and current.quarantine
+            and earlier.quarantine.decided != current.quarantine.decided
+        ):
+            raise StorageError(
+                str(OvertakenError(f"{self._targets.good}, partition {key}" if key else self._targets.good))
+            )
+        return current
 
     @contextlib.contextmanager
-    def _turn(self, first: Committer) -> Iterator[Committer]:
+    def _turn(self, first: Committer, plan: LoadPlan) -> Iterator[tuple[Committer, LoadPlan]]:
         """A partition is committed on top of whatever other partitions have published since it began."""
-        if not self._run.partition:
-            yield first
+        if not (key := self._run.partition):
+            yield first, plan
             return
         with self._targets.good.lock("partitions"):
-            current = self._publisher()
-            deliveries = current.pending(self._run.inputs, self._run.guide)
-            if (
-                current.log.partition_marker != first.log.partition_marker
-                or deliveries != first.intake.deliveries
-            ):
-                raise StorageError(
-                    str(OvertakenError(f"{self._targets.good}, partition {self._run.partition}"))
-                )
-            if first.held:
-                first.held.reopened()
-            yield current
+            current = self._on_top_of(first, first.scope.stored.partitions.get(key))
+            yield current, plan.on_top_of(current.scope.ledger)
 
-    def _publisher(self) -> Committer:
-        run = self._run
-        return Committer(run.contract, self._targets, run.partition, full_refresh=run.full_refresh)
 
-    def _publication(self, work: CompiledBatch, staging: Staging) -> StagedWrite:
-        run = self._run
-        return StagedWrite(run.contract, run.engine, work, run.links, run.stamp, staging)
+def _aside(staged: StagedWrite) -> Written:
+    return Written(SetAside(staged.good), SetAside(staged.bad))
 
-    def fitted(self, deliveries: tuple[Delivery, ...]) -> tuple[CompiledBatch, tuple[str, ...]]:
-        """The work as the table would have it done, and the changes that the table would refuse."""
-        publisher = self._publisher()
-        work = self._run.work_on(publisher.recalled(deliveries, self._run.guide))
-        work = work.for_table(publisher.binding_schema)
-        columns = table_columns(self._run.contract, work.plan.good_schema)
-        return work, publisher.evolve(columns, work.plan.labels).forbidden
+
+def _with_write_step(report: Report, target: object, seconds: float) -> Report:
+    detail = f"{report.strategy} to {target}" + ("; held back by a gate" if report.gates else "")
+    detail += f"; {report.write_counts}" if report.write_counts and not report.gates else ""
+    detail += "".join(f"; {note}" for note in report.notes)
+    good = report.counts.good
+    return replace(
+        report, trace=(*report.trace, TraceStep("write", good, 0 if report.gates else good, seconds, detail))
+    )

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import LakeLogicError, SourceError, StorageError
 from lakelogic_dagster.names import some_of
-from lakelogic_dagster.plan.post_ingestion import clean_up_of
 from lakelogic_dagster.plan.quarantine import ACTIVE, INPUT_COLUMN, STATE_COLUMN
+from lakelogic_dagster.plan.writes.modes import Mode, mode_of
+from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
 from lakelogic_dagster.runtime.publish.compacting import compact
 from lakelogic_dagster.runtime.publish.reach import Reach, other_readers, source_reach
 from lakelogic_dagster.runtime.report.report import Report, TraceStep
@@ -21,8 +22,9 @@ from lakelogic_dagster.sources.locations import Location, locate
 from lakelogic_dagster.sources.parquet_decoding import open_parquet
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.lake import Targets
-from lakelogic_dagster.storage.ledger.loads import LoadLog
+from lakelogic_dagster.storage.ledger import manifests
 from lakelogic_dagster.storage.maintenance.landing import Landing, StillOpenError
+from lakelogic_dagster.storage.planner.files import standing
 from lakelogic_dagster.storage.staging import clear_staging
 from lakelogic_dagster.storage.tables.file_tables import FileTarget
 from lakelogic_dagster.storage.tables.table import Table
@@ -47,6 +49,13 @@ class Upkeep:
             raise LakeLogicError(
                 f"{contract.name}: post_ingestion has taken the loaded files away, so a full refresh would "
                 "drop their rows. Put them back, and set its action to retain for this run."
+            )
+        if mode_of(contract) is Mode.REBUILD and not (
+            contract.applies_files_in_turn or contract.strategy == "overwrite"
+        ):
+            raise LakeLogicError(
+                f"{contract.name}: the contract compares or combines rows, so each run needs the files that "
+                "post_ingestion would take away. Load them into a table of their own, and read that."
             )
         source = self._place(contract.source.path or "")
         try:
@@ -103,18 +112,18 @@ class Upkeep:
         kept = defaultdict[str, list[str]](list)
         try:
             good = self._targets.good.open()
-            log, masked = LoadLog(good, self._contract, partition), self._masked_inputs()
+            ledger, masked = manifests.read(good), self._masked_inputs()
             if inputs:
                 self._flush(good)
         except StorageError as error:
             return 0, [str(error).rstrip(".")]
         for source in inputs:
-            consumed, path = log.standing(source), landing.path_of(source.name)
+            consumed, path = standing(ledger, self._contract, source, partition), landing.path_of(source.name)
             # A caller may name any file, even one of the archive.
             if not (consumed and path and self._reads(source.name)):
                 continue
             try:
-                if masked.intersection(receipt.id for receipt in log.versions_of(source.name)):
+                if masked.intersection(one.id for one in ledger.versions_of(source.name)):
                     kept["a replay needs it, as its rows are masked"].append(path)
                 elif reader := next((who for who, reads in self._other_readers if reads(source.name)), None):
                     kept[f"{reader} reads it too"].append(path)

@@ -1,7 +1,9 @@
 """What a run found."""
 
 import datetime
-from dataclasses import asdict, dataclass, field
+import operator
+from collections import Counter
+from dataclasses import asdict, astuple, dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -93,6 +95,13 @@ class Report:
     skipped_inputs: int = 0
     counts: Counts = Counts()
     write_counts: WriteCounts | None = None
+    # Stored rows that left the table with no new row in their place, and earlier ones that came back.
+    rows_taken_out: int = 0
+    rows_brought_back: int = 0
+    # From quarantine, as a link now has their parent.
+    released: int = 0
+    # What the table lacks of one fresh run over its deliveries. None where no table was looked at.
+    problems: tuple[str, ...] | None = None
     quarantine_ratio: Fraction = Fraction(0)
     rules: tuple[RuleOutcome, ...] = ()
     # Rows per failed cast, and for malformed records and unknown columns.
@@ -132,6 +141,42 @@ class Report:
             )
         return sorted((pair for pair in counted if pair[1]), key=lambda pair: -pair[1])
 
+    def after(self, earlier: "Report") -> "Report":
+        """With the counts of an earlier load of the same run."""
+        counts = Counts(*map(operator.add, astuple(self.counts), astuple(earlier.counts)))
+        written = (
+            self.write_counts
+            and earlier.write_counts
+            and map(operator.add, astuple(self.write_counts), astuple(earlier.write_counts))
+        )
+        failed = {one.rule: one for one in earlier.rules}
+        rules = [
+            RuleOutcome(one.rule, one.failed + failed[one.rule].failed, one.judged + failed[one.rule].judged)
+            if one.rule in failed
+            else one
+            for one in self.rules
+        ]
+        return replace(
+            self,
+            inputs=(*earlier.inputs, *self.inputs),
+            skipped_inputs=self.skipped_inputs - len(earlier.inputs),
+            counts=counts,
+            write_counts=WriteCounts(*written) if written else self.write_counts,
+            rules=tuple(rules),
+            schema_failures=dict(Counter(earlier.schema_failures) + Counter(self.schema_failures)),
+            schema_failed_rows=earlier.schema_failed_rows + self.schema_failed_rows,
+            dataset_rules=tuple(
+                {
+                    one.rule: one
+                    for one in (
+                        *self.dataset_rules,
+                        *(one for one in earlier.dataset_rules if not one.passed),
+                    )
+                }.values()
+            ),
+            trace=(*earlier.trace, *self.trace),
+        )
+
     def as_record(self) -> "RunRecord":
         from lakelogic_dagster.storage.ledger.run_history import RunRecord
 
@@ -161,6 +206,14 @@ class Report:
             "skipped_inputs": self.skipped_inputs,
             "counts": asdict(self.counts),
             "write_counts": asdict(self.write_counts) if self.write_counts else None,
+            "stored_rows": {
+                "taken_out": self.rows_taken_out,
+                "brought_back": self.rows_brought_back,
+                "released": self.released,
+            },
+            "up_to_date": None
+            if self.problems is None
+            else {"passed": not self.problems, "problems": list(self.problems)},
             "quarantine_ratio": float(self.quarantine_ratio),
             "row_rule_failures": [one.as_dict() for one in self.rules],
             "schema_failures": [
@@ -181,7 +234,8 @@ class Report:
     def summary(self) -> str:
         missed = (one for one in self.service_levels if not one.passed)
         levels = (f"  Service level missed: {one.rule.name} ({one.detail})" for one in missed)
-        return "\n".join([self._of_batch(), *levels])
+        problems = (f"  Not up to date: {one}" for one in self.problems or () if one not in self.gates)
+        return "\n".join([self._of_batch(), *levels, *problems])
 
     def _of_batch(self) -> str:
         marks = [
@@ -206,6 +260,9 @@ class Report:
             lines.append(f"  {step.step}: {step.rows_in:,} in, {step.rows_out:,} out ({', '.join(changes)})")
         if self.write_counts and not self.gates:
             lines.append(f"  {self.strategy}: {self.write_counts}")
+        stored = ((self.rows_taken_out, "taken out"), (self.rows_brought_back, "brought back"))
+        if not self.gates and (changes := [f"{count:,} {how}" for count, how in stored if count]):
+            lines.append(f"  stored rows: {', '.join(changes)}")
         reasons = self.reasons()
         width = len(f"{reasons[0][1]:,}") if reasons else 0
         lines += [f"  {count:>{width},}  {reason}" for reason, count in reasons]

@@ -63,13 +63,13 @@ def table_freshness(contract: Contract, engine: Engine, target: Target) -> Datas
             return _unmet(rule, "the table has no rows")
         if level.field:
             return _newest_row(contract, engine, table, level.field, rule)
-        loaded_at = manifests.read(table).loaded_at
+        loaded_at = manifests.read(table).facts.loaded_at
     except LakeLogicError as error:
         # A run has committed by now, and must not be taken for one that failed.
         return _unmet(rule, f"the table cannot be read: {str(error).rstrip('.')}")
     if loaded_at is None:
         return _unmet(rule, "no run has loaded rows into the table")
-    age = time.time() - loaded_at.timestamp()
+    age = time.time() - datetime.datetime.fromisoformat(loaded_at).timestamp()
     return _aged(contract, DatasetOutcome(rule, age, rule.accepts(age), None, ""))
 
 

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import os
 import shutil
 import tempfile
 import weakref
@@ -47,11 +48,25 @@ class OnDisk(Sequence[Path]):
         return self._paths[index]
 
 
+def linked(files: Sequence[Path], folder: Path) -> list[Path]:
+    """The same files under second names, or copies where the system has no such thing."""
+    for file in files:
+        try:
+            os.link(file, folder / file.name)
+        except OSError:
+            shutil.copyfile(file, folder / file.name)
+    return [folder / file.name for file in files]
+
+
 class SetAside(list[Path]):
     """Staged files that do not go into the table as they are. They last as long as this list does."""
 
-    def __init__(self, files: Sequence[Path]) -> None:
+    def __init__(self, files: Sequence[Path], *, copies: bool = False) -> None:
+        if not files:
+            return
         with writing(Path(tempfile.gettempdir())):
             folder = tempfile.mkdtemp(dir=temporary_root())
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            super().__init__(Path(shutil.move(file, folder)) for file in files)
+            super().__init__(
+                linked(files, Path(folder)) if copies else (Path(shutil.move(one, folder)) for one in files)
+            )

@@ -1,68 +1,35 @@
-"""The stored record of what a table has consumed.
+"""How a ledger is stored.
 
 Each commit of good rows points at a manifest, and each manifest at the one before it. Only a manifest
-that the table's latest commit leads to counts, so a run that did not commit has consumed nothing.
+that the table's latest commit leads to counts, so a run that did not commit has loaded nothing.
 """
 
-import datetime
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from lakelogic_dagster.errors import StorageError
-from lakelogic_dagster.sources.inputs import Content
+from lakelogic_dagster.sources.inputs import Delivery
+from lakelogic_dagster.sources.locations import LocalLocation
+from lakelogic_dagster.storage.ledger import format_1
+from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry, LogFile, TableFacts
 from lakelogic_dagster.storage.tables.table import Table
 
-FORMAT = 1
-# After this many, a manifest repeats all before it, so that reading the record stays quick.
+FORMAT = 2
+# After this many, a manifest repeats all before it, so that reading a ledger stays quick.
 _LONGEST_CHAIN = 32
 # Only the latest watermark is needed, unless the table is restored to an earlier version.
 _MARKS_KEPT = 32
-# A watermark starts with its SHA-256.
+# The endings of a watermark's records.
+MARK, LOADED_ROWS = "watermark", "fingerprints"
+# A record of a watermark starts with its SHA-256.
 _CHECK = 32
 
 
-@dataclass(frozen=True)
-class Receipt:
-    """One version of one input, consumed."""
-
-    id: str
-    name: str
-    # A file's path from the table, by which it is still known after the two have moved together.
-    relative_name: str | None
-    digest: str
-    size: int
-    stamp: str | None
-    records: int
-    batch: str
-    # The run and the commit that consumed it.
-    run: str
-    marker: int
-    partition: str | None = None
-    has_watermark: bool = False
-
-    @property
-    def content(self) -> Content:
-        return Content(self.digest, self.size)
-
-
-@dataclass(frozen=True)
-class Record:
-    # Oldest first.
-    receipts: Sequence[Receipt] = ()
-    # The markers of the manifests that they were read from, newest first.
-    chain: Sequence[int] = ()
-    # The grain and zone of the table's time partitions.
-    calendar: str | None = None
-    # When a commit last brought a good row.
-    loaded_at: datetime.datetime | None = None
-    # For each time partition, the marker and the run of its latest commit.
-    partitions: Mapping[str, tuple[int, str]] = field(default_factory=dict)
-
-
-def _name(marker: int | None, ending: str = "json") -> str:
-    return f"loads/{marker}.{ending}"
+def _name(commit: int | None, ending: str = "json") -> str:
+    return f"loads/{commit}.{ending}"
 
 
 def _fetch(table: Table, name: str) -> bytes | None:
@@ -75,110 +42,110 @@ def _fetch(table: Table, name: str) -> bytes | None:
         raise StorageError(f"{file}: cannot be read: {file.explain(error)}. Run again.") from None
 
 
-def _damaged(table: Table, name: str) -> StorageError:
-    return StorageError(
-        f"{table.target.own_folder / name}: this record of what the table has consumed is missing or "
-        "damaged, so loading could double rows. Restore it, or rebuild the table by a full refresh."
-    )
+class DamagedError(StorageError):
+    def __init__(self, record: object) -> None:
+        super().__init__(record)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]}: this record of what the table has consumed is missing or damaged, so loading "
+            "could double rows. Restore it, or rebuild the table by a full refresh."
+        )
 
 
-def read(table: Table, *, may_be_damaged: bool = False) -> Record:
-    record, marker = Record(), table.marker
-    changes: dict[int, tuple[list[Receipt], list[str]]] = {}
-    partitions: dict[str, tuple[int, str]] = {}
-    while marker is not None:
-        try:
-            manifest = json.loads(_fetch(table, _name(marker)) or b"")
+def blank(table: Table) -> Ledger:
+    return Ledger(home=str(table.path) if isinstance(table.path, LocalLocation) else None)
+
+
+def read(table: Table) -> Ledger:
+    chain: dict[int, Any] = {}
+    commit = last = table.commit_id
+    try:
+        while commit is not None:
+            last = commit
+            chain[commit] = manifest = json.loads(_fetch(table, _name(commit)) or b"")
             if manifest["format"] > FORMAT:
                 raise StorageError(
                     f"{table.target}: a newer version of lakelogic_dagster wrote this table. Upgrade."
                 )
-            if not changes:
-                loaded_at = manifest["loaded_at"] and datetime.datetime.fromisoformat(manifest["loaded_at"])
-                record = Record(calendar=manifest["calendar"], loaded_at=loaded_at)
-            changes[marker] = ([Receipt(**receipt) for receipt in manifest["inputs"]], manifest["dropped"])
-            partitions = manifest["partitions"] | partitions
-            marker = manifest["previous"]
-        except (ValueError, KeyError, TypeError):
-            if may_be_damaged:
-                return record
-            raise _damaged(table, _name(marker)) from None
-    receipts: dict[str, Receipt] = {}
-    for added, dropped in reversed(changes.values()):
-        _apply(receipts, added, dropped)
-    return replace(record, receipts=list(receipts.values()), chain=list(changes), partitions=partitions)
+            commit = manifest["previous"]
+        ledger = replace(blank(table), chain=list(chain))
+        if chain and chain[ledger.chain[0]]["format"] == 1:
+            was_refreshing = _fetch(table, _name(table.commit_id, "refreshing")) is not None
+            return format_1.ledger_of(ledger, list(chain.values()), was_refreshing=was_refreshing)
+        return _joined(ledger, list(chain.values())) if chain else ledger
+    except (ValueError, KeyError, TypeError):
+        raise DamagedError(table.target.own_folder / _name(last)) from None
 
 
-def _apply(receipts: dict[str, Receipt], added: Sequence[Receipt], dropped: Sequence[str]) -> None:
-    for key in dropped:
-        receipts.pop(key, None)
-    for receipt in added:
-        # A source that was read again is the latest, whatever it was before.
-        if receipt.stamp is None:
-            receipts.pop(receipt.id, None)
-        receipts[receipt.id] = receipt
+def _joined(ledger: Ledger, manifests: list[Any]) -> Ledger:
+    entries: dict[int, LedgerEntry] = {}
+    files: dict[str, LogFile] = {}
+    partitions: dict[str, int] = {}
+    for manifest in reversed(manifests):
+        entries |= {one["number"]: LedgerEntry(**one) for one in manifest["deliveries"]}
+        files |= {one["name"]: LogFile(**one) for one in manifest["log_files"]}
+        partitions |= manifest["partitions"]
+        for number in manifest["forgotten"]:
+            del entries[number]
+        for name in manifest["removed_log_files"]:
+            del files[name]
+    facts, earlier = TableFacts(**manifests[0]["table"]), manifests[-1]["earlier_chain"]
+    return replace(
+        ledger, entries=entries, log_files=files, partitions=partitions, facts=facts, earlier_chain=earlier
+    )
 
 
-def write(
-    table: Table,
-    marker: int,
-    record: Record,
-    added: Sequence[Receipt],
-    dropped: Sequence[Receipt],
-    partitions: Mapping[str, tuple[int, str]],
-) -> None:
-    """The manifest that adds these receipts to the record, and takes those out."""
-    previous, gone = next(iter(record.chain), None), [receipt.id for receipt in dropped]
-    if len(record.chain) >= _LONGEST_CHAIN:
-        receipts = {receipt.id: receipt for receipt in record.receipts}
-        _apply(receipts, added, gone)
-        previous, added, gone = None, list(receipts.values()), []
-        partitions = {**record.partitions, **partitions}
+def _spelled(one: NamedTuple) -> dict[str, Any]:
+    defaults = one._field_defaults
+    return {
+        key: value for key, value in zip(one._fields, one, strict=True) if defaults.get(key, ...) != value
+    }
+
+
+def _changed(now: Mapping[Any, Any], before: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {key: value for key, value in now.items() if before.get(key) != value}
+
+
+def write(table: Table, commit: int, stored: Ledger, ledger: Ledger) -> None:
+    """The manifest that makes the stored ledger this one."""
+    if stored.format < FORMAT and ledger.entries is stored.entries and ledger.facts.layout is None:
+        format_1.repeat(table, _name(commit), stored)
+        return
+    starts_chain = stored.format < FORMAT or not 0 < len(stored.chain) < _LONGEST_CHAIN
+    starts_chain = starts_chain or not stored.partitions.keys() <= ledger.partitions.keys()
+    before = Ledger() if starts_chain else stored
     manifest = {
         "format": FORMAT,
-        "previous": previous,
-        "calendar": record.calendar,
-        "loaded_at": record.loaded_at and record.loaded_at.isoformat(),
-        "inputs": [vars(receipt) for receipt in added],
-        "dropped": gone,
-        "partitions": partitions,
+        "previous": next(iter(before.chain), None),
+        "earlier_chain": stored.chain if starts_chain else [],
+        "table": _spelled(ledger.facts),
+        "deliveries": list(map(_spelled, _changed(ledger.entries, before.entries).values())),
+        "forgotten": [number for number in before.entries if number not in ledger.entries],
+        "log_files": list(map(_spelled, _changed(ledger.log_files, before.log_files).values())),
+        "removed_log_files": [name for name in before.log_files if name not in ledger.log_files],
+        "partitions": _changed(ledger.partitions, before.partitions),
     }
-    table.write_record(_name(marker), json.dumps(manifest).encode())
+    table.write_record(_name(commit), json.dumps(manifest, separators=(",", ":")).encode())
+    # A reader may still be following the last chain, but not the one before.
+    for old in stored.earlier_chain if starts_chain else ():
+        table.drop_record(_name(old))
 
 
-def read_mark(table: Table, marker: int) -> bytes:
-    name = _name(marker, "watermark")
-    stored = _fetch(table, name) or b""
-    if stored[:_CHECK] != hashlib.sha256(stored[_CHECK:]).digest():
-        raise _damaged(table, name)
-    return stored[_CHECK:]
-
-
-def write_mark(table: Table, marker: int, mark: bytes, earlier: Sequence[int]) -> None:
-    table.write_record(_name(marker, "watermark"), hashlib.sha256(mark).digest() + mark)
-    if len(earlier) > _MARKS_KEPT:
-        table.drop_record(_name(earlier[-_MARKS_KEPT - 1], "watermark"))
-
-
-def read_loaded_rows(table: Table, marker: int) -> bytes:
-    """Empty for a load that kept none. The watermark knows how many there must be."""
-    name = _name(marker, "fingerprints")
-    if (stored := _fetch(table, name)) is None:
+def read_checked(table: Table, commit: int, ending: str, *, may_be_absent: bool = False) -> bytes:
+    stored = _fetch(table, _name(commit, ending))
+    if stored is None and may_be_absent:
         return b""
-    if stored[:_CHECK] != hashlib.sha256(stored[_CHECK:]).digest():
-        raise _damaged(table, name)
+    if not stored or stored[:_CHECK] != hashlib.sha256(stored[_CHECK:]).digest():
+        raise DamagedError(table.target.own_folder / _name(commit, ending))
     return stored[_CHECK:]
 
 
-def write_loaded_rows(table: Table, marker: int, rows: bytes) -> None:
-    table.write_record(_name(marker, "fingerprints"), hashlib.sha256(rows).digest() + rows)
-
-
-def is_refreshing(table: Table) -> bool:
-    """Whether a full refresh began on the table as it is now."""
-    return table.marker is not None and _fetch(table, _name(table.marker, "refreshing")) is not None
-
-
-def note_refreshing(table: Table, marker: int | None) -> None:
-    if marker is not None:
-        table.write_record(_name(marker, "refreshing"), b"{}")
+def write_marks(table: Table, commit: int, ledger: Ledger, deliveries: Sequence[Delivery]) -> None:
+    for delivery in deliveries:
+        for ending, content in ((MARK, delivery.mark), (LOADED_ROWS, delivery.loaded_rows)):
+            if content:
+                table.write_record(_name(commit, ending), hashlib.sha256(content).digest() + content)
+        marked = [one.commit for one in ledger.versions_of(delivery.input.name) if one.has_watermark]
+        for old in marked[-_MARKS_KEPT - 2 : -_MARKS_KEPT - 1]:
+            table.drop_record(_name(old, MARK))

@@ -16,7 +16,7 @@ from lakelogic_dagster.sources.digests import has_digest
 from lakelogic_dagster.sources.inputs import Input, short_digest
 from lakelogic_dagster.sources.locations import LocalLocation, Location, ObjectLocation
 from lakelogic_dagster.sources.private_folders import PrivateFolder
-from lakelogic_dagster.storage.ledger.manifests import Receipt
+from lakelogic_dagster.storage.ledger.ledger import LedgerEntry
 from lakelogic_dagster.storage.maintenance.open_files import is_being_written
 from lakelogic_dagster.storage.tables import replacing
 from lakelogic_dagster.storage.tables.table import OWN_FOLDER
@@ -66,7 +66,9 @@ class Landing(ABC):
         """Complete what `take` has begun, in this run or in one that was killed."""
 
     @abstractmethod
-    def take(self, source: Input, path: str, consumed: Collection[Receipt], archive: Location | None) -> bool:
+    def take(
+        self, source: Input, path: str, consumed: Collection[LedgerEntry], archive: Location | None
+    ) -> bool:
         """False if the file is no longer there as it was consumed."""
 
 
@@ -76,7 +78,9 @@ class _OnDisk(Landing):
         self._glob, self._root = source.relative_to(folder).parts, folder.resolve()
         self.folder, self._leaving = LocalLocation(self._root), self._root / OWN_FOLDER / "leaving"
 
-    def take(self, source: Input, path: str, consumed: Collection[Receipt], archive: Location | None) -> bool:
+    def take(
+        self, source: Input, path: str, consumed: Collection[LedgerEntry], archive: Location | None
+    ) -> bool:
         file = self._root / path
         try:
             identity = _identity(file)
@@ -132,10 +136,12 @@ class _InStore(Landing):
         self._root, self._glob = ObjectLocation(source.bucket, "/".join(parts[:plain])), parts[plain:]
         self.folder = self._root
 
-    def take(self, source: Input, path: str, consumed: Collection[Receipt], archive: Location | None) -> bool:
+    def take(
+        self, source: Input, path: str, consumed: Collection[LedgerEntry], archive: Location | None
+    ) -> bool:
         file, version = self._root / path, (source.stamp or "").partition(":")[2]
-        is_known = source.stamp in {receipt.stamp for receipt in consumed}
-        if not (is_known or any(source.has_content(receipt.content) for receipt in consumed)):
+        is_known = source.stamp in {entry.stamp for entry in consumed}
+        if not (is_known or any(source.has_content(entry.content) for entry in consumed)):
             return False
         if archive is not None:
             with _folder_for(archive) as folder:
@@ -153,7 +159,7 @@ class _InStore(Landing):
         """An object is there until it is deleted, so the next run finds it."""
 
 
-def _is_among(file: Path, consumed: Collection[Receipt]) -> bool:
+def _is_among(file: Path, consumed: Collection[LedgerEntry]) -> bool:
     with pa.OSFile(str(file)) as opened:
         size = opened.size()
         return any(one.size == size and has_digest(opened, size, one.digest) for one in consumed)

@@ -10,17 +10,24 @@ from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.masking import REDACTED
 from lakelogic_dagster.plan.parts import OF_QUERY
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
 from lakelogic_dagster.sources import raw_records
 from lakelogic_dagster.sources.decisions import malformed
 from lakelogic_dagster.sources.readings import Reading
+from lakelogic_dagster.sources.values import as_text
 
-_MALFORMED = "Malformed record: "
+RULE_FAILED, _MALFORMED = "Rule failed: ", "Malformed record: "
 _reading = functools.lru_cache(maxsize=1024)(Reading.parse)
 
 
 def position(began: datetime.datetime, source: str, row: int) -> tuple[datetime.datetime, list[str], int]:
     """Orders records as they were read: by run, then files by name."""
     return began, source.split("/"), row
+
+
+def reason_name(error: str) -> str:
+    """A reason without its SQL or its advice: for a rule, the name."""
+    return error.removeprefix(RULE_FAILED).partition(" (")[0]
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Entry:
             *columns.FOR_REPLAY,
             *columns.RESOLVED,
         ),
+        DELIVERY_COLUMN,
     )
 
     id: str
@@ -54,6 +62,8 @@ class Entry:
     resolution: str | None
     resolved_at: datetime.datetime | None
     resolved_by: str | None
+    # None if its run did not publish, or if it is in no partition.
+    delivery: int | None
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "Entry":
@@ -102,6 +112,14 @@ class Entry:
     def correction(self) -> dict[str, Any]:
         """A masked cell's new value is not kept, and shows as an object."""
         return raw_records.parsed(self.correction_text) if self.correction_text else {}
+
+    @property
+    def texts(self) -> dict[str, str | None]:
+        """Every cell of the record as it was written, or as it has been corrected."""
+        kept = {name: value for name, value in self.correction.items() if not isinstance(value, dict)}
+        cells = {**dict.fromkeys(self.reading.columns), **self.cells, **kept}
+        own = ((name, one) for name, one in cells.items() if not raw_records.is_lineage(name))
+        return {name: None if one is None else as_text(one) for name, one in own}
 
     @property
     def content(self) -> raw_records.Identity:

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,51 +16,46 @@ from lakelogic_dagster.plan import parts
 from lakelogic_dagster.plan.quarantine import (
     CORRECTION_COLUMN,
     DISCARDED,
-    INPUT_COLUMN,
     RAW_COLUMN,
     ROW_COLUMN,
-    RUN_COLUMN,
     SOURCE_COLUMN,
     STATE_COLUMN,
 )
 from lakelogic_dagster.plan.shape import SECRET_VARIABLE
 from lakelogic_dagster.sources.decisions import Decision, Decisions
+from lakelogic_dagster.sources.delta import DataFile
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Content, Delivery, Input, short_digest
 from lakelogic_dagster.sources.portions import reading
 from lakelogic_dagster.sources.quarantined import corrected_cells
 from lakelogic_dagster.sources.raw_records import Identity
+from lakelogic_dagster.storage.planner.load_plan import Read
 from lakelogic_dagster.storage.quarantine.entries import Entry
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 
 
 def recalled(
-    held: QuarantineTable | None,
-    deliveries: Sequence[Delivery],
-    guide: Guide,
-    spent_runs: Collection[str],
-    partition: str | None,
-) -> tuple[Delivery, ...]:
-    """The inputs of `spent_runs` were taken for good, so an equal record in another input is a new one.
-
-    So is one in another partition than `partition`, which is None where all partitions share their inputs.
-    """
-    if held is None or held.decided is None or not deliveries:
-        return tuple(deliveries)
+    held: QuarantineTable | None, reads: Sequence[Read], guide: Guide, partition: str | None
+) -> list[Read]:
+    """An equal record in another partition than `partition` is another record, unless that is None."""
+    if held is None or held.decided is None or not reads:
+        return list(reads)
     by_file_name: defaultdict[str, list[Entry]] = defaultdict(list)
-    for entry in _candidates(held, _files_about(held, deliveries, spent_runs)):
+    for entry in _candidates(held, _files_about(held, reads)):
         if partition is None or entry.partition in (None, partition):
             by_file_name[Path(entry.source or "").name].append(entry)
-    names = {delivery.input.name for delivery in deliveries}
+    names = {one.entry.name for one in reads}
 
-    def amended(delivery: Delivery) -> Delivery:
-        source = delivery.input
+    def amended(read: Read) -> Delivery:
+        delivery, source = read.delivery, read.delivery.input
+        own = {source.name, *read.names}
         with reading(source, guide):
             entries = [
                 entry
-                for entry in by_file_name.get(Path(source.name).name, ())
-                if (entry.source == source.name or (entry.source not in names and is_version(entry, source)))
-                and (entry.input == delivery.id or entry.run_id not in spent_runs)
+                for file_name in dict.fromkeys(Path(name).name for name in sorted(own))
+                for entry in by_file_name.get(file_name, ())
+                if entry.source in own or (entry.source not in names and is_version(entry, source))
+                if not read.is_new or entry.delivery is None
             ]
             if not any(map(_is_decided, entries)):
                 return delivery
@@ -72,12 +67,13 @@ def recalled(
         notices = filter(None, [delivery.notice, notice if lost else None])
         return replace(delivery, decisions=decisions, notice=" ".join(notices) or None)
 
-    return tuple(map(amended, deliveries))
+    return [replace(read, delivery=amended(read)) for read in reads]
 
 
 def is_version(entry: Entry, source: Input) -> bool:
     """Whether the input has the content that the entry came from, even if it has moved."""
-    return short_digest(entry.source or "", source.content.digest) == entry.input
+    digest, stored = source.content.digest, entry.reading.content
+    return short_digest(entry.source or "", digest) == entry.input or bool(stored and stored[0] == digest)
 
 
 def unchanged_records(source: Input, guide: Guide) -> Callable[[Entry], bool]:
@@ -98,23 +94,20 @@ def _is_decided(entry: Entry) -> bool:
     return entry.state == DISCARDED or entry.correction_text is not None
 
 
-def _files_about(
-    held: QuarantineTable, deliveries: Sequence[Delivery], spent_runs: Collection[str]
-) -> list[str]:
-    """Those that may have entries for these deliveries. Footers cut paths short, so those come last."""
-    ids, names = {one.id for one in deliveries}, {Path(one.input.name).name for one in deliveries}
-
-    def is_about(file: str) -> bool:
-        if not ids.isdisjoint(held.values_in(file, INPUT_COLUMN)):
-            return True
-        if spent_runs and all(run in spent_runs for run in held.values_in(file, RUN_COLUMN)):
-            return False
-        return any(Path(source or "").name in names for source in held.values_in(file, SOURCE_COLUMN))
-
-    return list(filter(is_about, held.table.files))
+def _files_about(held: QuarantineTable, reads: Sequence[Read]) -> list[DataFile]:
+    """Those that may have entries for these deliveries. A new one can only have pending ones."""
+    names = {Path(name).name for one in reads for name in (one.entry.name, *one.names)}
+    files = [
+        one for one in held.table.data_files if one.has_unnumbered or not all(read.is_new for read in reads)
+    ]
+    return [
+        one
+        for one in files
+        if any(Path(name or "").name in names for name in held.values_in(one, SOURCE_COLUMN))
+    ]
 
 
-def _candidates(held: QuarantineTable, files: Sequence[str]) -> list[Entry]:
+def _candidates(held: QuarantineTable, files: Sequence[DataFile]) -> list[Entry]:
     """The entries with a decision, and those whose records equal theirs. Oldest first."""
 
     def is_decided(rows: pa.Table) -> pa.Array:

@@ -26,7 +26,8 @@ ERRORS, _RUN, _PROCESSED = "_lakelogic_errors", "_lakelogic_run_id", "_lakelogic
 _COUNTS, _FORMAT = "active.json", 1
 # What follows these in a reason differs from row to row.
 KINDS = (
-    r"Malformed record|Unknown fields present|Outside the partition|Type Mismatch: .*? cannot be cast to \S+"
+    "Malformed record|Unknown fields present|Outside the partition|Duplicate delivery"
+    r"|Type Mismatch: .*? cannot be cast to \S+"
 )
 _KIND = re.compile(KINDS)
 

@@ -1,205 +1,228 @@
-"""The quarantine table: no source row is active in it twice, and what was decided about one is kept."""
+"""The quarantine table. Its commit comes before the good rows', and is taken back if that never lands."""
 
-import uuid
-from collections.abc import Callable, Collection, Iterable, Sequence
+import contextlib
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from lakelogic_dagster.arrow_types import schema_of, stored_schema
+from lakelogic_dagster.arrow_types import stored_schema
 from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
-from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.datatypes import INT64, TEXT, Schema
+from lakelogic_dagster.engines.arrow_values import texts
+from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.quarantine import DISCARDED, ID_COLUMN, INPUT_COLUMN, STATE_COLUMN
 from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
+from lakelogic_dagster.plan.writes.change_rows import ADOPTED
+from lakelogic_dagster.sources.delta import DataFile
 from lakelogic_dagster.sources.locations import Location
-from lakelogic_dagster.storage.guard import writing
-from lakelogic_dagster.storage.quarantine import entry_edits as edits
-from lakelogic_dagster.storage.quarantine.superseded import Superseded
-from lakelogic_dagster.storage.quarantine.view import AWAITS, DECIDED, KEYS, OWN, SETTLED, QuarantineView
+from lakelogic_dagster.sources.parquet_decoding import open_parquet
+from lakelogic_dagster.storage.guard import OvertakenError, writing
+from lakelogic_dagster.storage.ledger.format_1 import Format1Ledger
+from lakelogic_dagster.storage.ledger.ledger import Ledger
+from lakelogic_dagster.storage.quarantine import edits
+from lakelogic_dagster.storage.quarantine.entries import Entry
 from lakelogic_dagster.storage.tables import parquet
 from lakelogic_dagster.storage.tables.evolution import accommodate
+from lakelogic_dagster.storage.tables.file_queries import FileQueries
+from lakelogic_dagster.storage.tables.numbers import Numbers
+from lakelogic_dagster.storage.tables.rows import FileRows, rows_of_files
+from lakelogic_dagster.storage.tables.table import APPLICATION, Target
 
-Edit = Callable[[pa.Table], pa.Table]
+_KEYS = (columns.STATE_COLUMN, columns.SOURCE_COLUMN, columns.INPUT_COLUMN, columns.ROW_COLUMN)
+OWN: Schema = {
+    **columns.BOOKKEEPING,
+    **columns.FOR_REPLAY,
+    **columns.RESOLVED,
+    PARTITION_COLUMN: TEXT,
+    DELIVERY_COLUMN: INT64,
+}
+# The good table's commit that was to follow the latest one here, and the latest that was taken back.
+AWAITS, TAKEN_BACK = f"{APPLICATION}.awaits", f"{APPLICATION}.taken_back"
+# The latest replay or discard.
+DECIDED = f"{APPLICATION}.decided"
+_UNDO = re.compile(r"(\d+)-\d+\.parquet$")
 
 
-class QuarantineTable(QuarantineView):
-    def replace(
-        self,
-        superseded: Superseded,
-        staged: Sequence[Path],
-        schema: Schema,
-        *,
-        publishes: bool,
-        awaits: int | None,
-        run_id: str,
-        scratch: Path,
-    ) -> list[Location]:
-        """A run's commit, which can be repeated. Returns where the staged files went.
+@dataclass(frozen=True)
+class QuarantineWrite:
+    edit: edits.Edit
+    added: Sequence[Path]
+    schema: Schema
+    # Whether it is a replay's or a discard's.
+    decides: bool = False
+    # Whether every file goes unread. Every run of such a table reads all again, so nothing is kept to undo.
+    clears: bool = False
 
-        With `awaits`, there is a commit even if no row changes, so that any that competes with it fails.
-        """
-        files = () if self.is_unsettled else self.table.files
-        spared = {name for name in files if superseded.spares(self.values_in(name, INPUT_COLUMN))}
-        if self.decided is None:
-            keys = [*KEYS, PARTITION_COLUMN, *superseded.more_columns]
-            edit: Edit = lambda rows: rows.filter(pc.invert(superseded(rows)))  # noqa: E731
-        else:
-            keys = [*KEYS, PARTITION_COLUMN, *edits.REREADING, *superseded.more_columns]
+
+class QuarantineTable:
+    """The table as it was when it was opened."""
+
+    def __init__(self, target: Target) -> None:
+        self.table = target.open()
+        if self.table.partition_by:
+            raise StorageError(f"{target}: the table has partitions, which a quarantine cannot have.")
+        if self.table.schema is not None and not set(_KEYS) <= set(self.table.schema):
+            raise StorageError(
+                f"{target}: the table there is not a quarantine. Point quarantine.target elsewhere."
+            )
+        # None until a row has been replayed or discarded.
+        self.decided = self.table.transaction(DECIDED)
+        # For reading it as it will be once an outstanding commit is taken back.
+        self._rollback: tuple[edits.Rollback, list[Location]] | None = None
+        self._values: dict[tuple[str, str], set[str | None]] = {}
+
+    def reopened(self) -> Self:
+        """Work that began before a replay or a discard would undo it."""
+        latest = type(self)(self.table.target)
+        if latest.decided != self.decided:
+            raise OvertakenError(self.table.path)
+        return latest
+
+    def as_landed(self, ledger: Ledger) -> Self:
+        """With the entries that count, also while a run is between its commits, or died there."""
+        if (awaited := self.outstanding(ledger)) is not None and not isinstance(ledger, Format1Ledger):
+            self._rollback = self._rollback_of(awaited, ledger)
+        return self
+
+    def _rollback_of(self, awaited: int, ledger: Ledger) -> tuple[edits.Rollback, list[Location]]:
+        with writing(self.table.path):
+            saved = [file for commit, file in self._undo_files() if commit == awaited]
+            rows = [own_columns(one, (columns.ID_COLUMN, columns.TIME_COLUMN)) for one in saved]
+        changed = edits.identities(pa.concat_tables(rows)) if rows else None
+        return edits.Rollback(ledger.facts.last_number, changed), saved
+
+    def values_in(self, file: DataFile, column: str) -> set[str | None]:
+        """Those that a file has in one of our text columns."""
+        if (file.name, column) not in self._values:
             with writing(self.table.path):
-                staged, new = self._without_discarded(staged, schema, scratch)
-            # A released row that fails again makes way.
-            spared.difference_update(self._files_of_inputs(new))
-            edit = edits.Rereading(superseded, new, run_id if publishes else None)
-        return self._commit(edit, keys, staged, schema, {}, awaits, run_id, scratch, spared)
+                self._values[file.name, column] = parquet.distinct_texts(self.table.file(file.name), column)
+        return self._values[file.name, column]
 
-    def not_yet_active(
-        self, superseded: Superseded, staged: Sequence[Path], schema: Schema, scratch: Path
-    ) -> list[Path]:
-        """Copies of the staged files, without the records whose active rows stay."""
-        own = {name: OWN[name] for name in (*KEYS, ID_COLUMN, columns.RAW_COLUMN, columns.PART_COLUMN)}
-        none = stored_schema(own).empty_table()
-        found = [none]
-        for rows in self.read([*own, PARTITION_COLUMN, *superseded.more_columns]) if staged else ():
-            stays = pc.and_not(pc.equal(rows[STATE_COLUMN], columns.ACTIVE), superseded(rows))
-            found.append(superseded.after_moves(rows.filter(stays).select(list(own))))
-        with writing(scratch):
-            new = pa.concat_tables([none, *(_own_columns(file, own) for file in staged)])
-        ids = edits.without_equals(new, pa.concat_tables(found))[ID_COLUMN].combine_chunks()
+    def read(self, wanted: Sequence[str], files: Sequence[DataFile] | None = None) -> Iterator[pa.Table]:
+        """Some of our own columns, a file at a time."""
+        for file in self.table.data_files if files is None else files:
+            with writing(self.table.path):
+                rows = own_columns(self.table.file(file.name), wanted)
+            yield rows
 
-        def is_new(rows: pa.RecordBatch) -> pa.Array:
-            return pc.is_in(rows[ID_COLUMN].cast(ids.type), ids)
+    def entries(
+        self, keep: Callable[[pa.Table], pa.Array], files: Sequence[DataFile] | None = None
+    ) -> Iterator[Entry]:
+        tables = self.read([*Entry.COLUMNS, columns.REPROCESSED_COLUMN], files)
+        if self._rollback:
+            edit, saved = self._rollback
+            tables = itertools.chain(
+                map(edit.after, tables), (own_columns(one, Entry.COLUMNS) for one in saved)
+            )
+        for rows in tables:
+            for batch in rows.filter(keep(rows)).to_batches(10_000):
+                yield from map(Entry.of, batch.to_pylist())
 
-        with writing(scratch):
-            copies = [parquet.rewritten(file, accommodate(None, schema), scratch, is_new) for file in staged]
-            return [file for file in copies if parquet.count_rows([file])]
-
-    def _files_of_inputs(self, rows: pa.Table) -> list[str]:
-        """Only these can have the rows' ids, which start with their input's."""
-        inputs = set(rows[INPUT_COLUMN].unique().to_pylist())
-        return [name for name in self.table.files if inputs & self.values_in(name, INPUT_COLUMN)]
-
-    def _without_discarded(
-        self, staged: Sequence[Path], schema: Schema, scratch: Path
-    ) -> tuple[list[Path], pa.Table]:
-        """Discarded records never reach a plan, but the rows that a query made of others do."""
-        own = {name: OWN[name] for name in (*edits.REREADING, INPUT_COLUMN)}
-        none = stored_schema(own).empty_table()
-        tables = [_own_columns(file, own) for file in staged]
-        new = pa.concat_tables([none, *tables])
-        # A row that a query made is known by its content, whatever its input.
-        names = self.table.files if pc.any(edits.is_made(new)).as_py() else self._files_of_inputs(new)
-        names = [name for name in names if DISCARDED in self.values_in(name, STATE_COLUMN)]
-        held = (rows.filter(pc.equal(rows[STATE_COLUMN], DISCARDED)) for rows in self.read(list(own), names))
-        discarded = pa.concat_tables([none, *(rows.select(list(own)) for rows in held)])
-
-        def is_new(rows: pa.RecordBatch) -> pa.Array:
-            return pc.invert(edits.repeats(parquet.with_schema(rows, own), discarded))
-
-        files = [
-            parquet.rewritten(file, accommodate(None, schema), scratch, is_new)
-            if pc.any(edits.repeats(rows, discarded)).as_py()
-            else file
-            for file, rows in zip(staged, tables, strict=True)
+    def entries_beside(self, selected: Sequence[Entry], ledger: Ledger) -> list[Entry]:
+        """All that the inputs of these have, as they are now."""
+        inputs = {one.input for one in selected}
+        numbers = [one.number for one in ledger.entries.values() if one.id in inputs]
+        near = Numbers([*numbers, *(one.delivery or ADOPTED for one in selected)])
+        files = [one for one in self.table.data_files if near.may_be_in(one)]
+        found = self.entries(lambda rows: pc.is_in(rows[columns.INPUT_COLUMN], texts(inputs)), files)
+        if not isinstance(ledger, Format1Ledger):
+            return list(found)
+        # For a dry run, which comes before they are numbered.
+        return [
+            replace(one, delivery=ledger.number_of(one.input, one.source, one.partition, one.run_id))
+            for one in found
         ]
-        return files, new
 
-    def decide(
-        self,
-        changes: edits.Changes,
-        added: pa.Table | None,
-        *,
-        marker: int,
-        is_final: bool,
-        awaits: int | None,
-        run_id: str,
-        scratch: Path,
-    ) -> None:
-        """A replay's or a discard's commit. Unless it is final, it holds once the good table has `marker`."""
+    def outstanding(self, ledger: Ledger) -> int | None:
+        """The good table's commit that the rows here count on, if it has not landed."""
+        awaited = self.table.transaction(AWAITS) or 0
+        if awaited > ledger.facts.landed and awaited != self.table.transaction(TAKEN_BACK):
+            return awaited
+        # The good table has been deleted, and its deliveries with it.
+        is_orphaned = not ledger.chain and any(file.deliveries for file in self.table.data_files)
+        return awaited if is_orphaned else None
 
-        def edit(rows: pa.Table) -> pa.Table:
-            return edits.settled(changes(rows), has_landed=True) if is_final else changes(rows)
-
-        staged, schema = [], {**columns.FOR_REPLAY, **columns.RESOLVED}
-        if added is not None:
-            schema = {**schema_of(added.schema), **schema}
-            rows = parquet.with_schema(added, schema)
-            staged.append(
-                _written([edits.settled(rows, has_landed=True) if is_final else rows], schema, scratch)
-            )
-        transactions = {DECIDED: marker, **({SETTLED: marker} if is_final else {})}
-        keys = [ID_COLUMN, columns.CORRECTION_COLUMN, *edits.SETTLING]
-        schema = {**(self.table.schema or {}), **schema}
-        self._commit(edit, keys, staged, schema, transactions, awaits, run_id, scratch)
-
-    def settle(self, run_id: str, scratch: Path) -> None:
-        """Store the outcome of a replay, which every other commit does too."""
-        if self.is_unsettled:
-            self._commit(
-                lambda rows: rows, [STATE_COLUMN], (), self.table.schema or {}, {}, None, run_id, scratch
-            )
-
-    def _commit(
-        self,
-        edit: Edit,
-        keys: Sequence[str],
-        staged: Sequence[Path],
-        schema: Schema,
-        transactions: dict[str, int],
-        awaits: int | None,
-        run_id: str,
-        scratch: Path,
-        spared: Collection[str] = (),
+    def commit(
+        self, write: QuarantineWrite, queries: FileQueries, run_id: str, transactions: Mapping[str, int]
     ) -> list[Location]:
-        """`keys` are the columns that tell whether the edit changes a file. It changes none of `spared`."""
-        table, removed, remainders, is_deciding = self.table, [], [], DECIDED in transactions
-        later = {**columns.FOR_REPLAY, **columns.RESOLVED} if is_deciding or self.decided else {}
-        held, schema = {**(table.schema or {}), **later}, {**schema, **later}
-        transactions = {**({SETTLED: self.decided or 0} if self.is_unsettled else {}), **transactions}
-        transactions |= {} if awaits is None else {AWAITS: awaits}
-        with writing(table.path):
-            for name in (one for one in table.files if one not in spared):
-                before = self._stored(name, keys)
-                if (after := edit(self._settled(before))).equals(before):
-                    continue
-                removed.append(name)
-                if after.num_rows:
-                    with table.file(name).on_disk() as file:
-                        remainders.append(
-                            _edited(file, held, lambda rows: edit(self._settled(rows)), scratch)
-                        )
-        is_unchanged = table.schema is not None and not staged and not removed
-        if is_unchanged and not transactions:
-            return []
-        stays = is_unchanged or len(removed) < len(table.files) or remainders
+        """Returns where the added files went. With `AWAITS`, the rows that change are kept for a rollback."""
+        table = self.table
+        later = {**columns.FOR_REPLAY, **columns.RESOLVED} if write.decides or self.decided else {}
+        held = {**(table.schema or {}), **later, DELIVERY_COLUMN: INT64}
+        held |= {name: OWN[name] for name in columns.RESOLVED if name in write.schema}
+        files = [one for one in table.data_files if write.clears or write.edit.concerns(one)]
+        remainders: list[Path] = []
+        with writing(table.path, queries.engine.errors):
+            if files and not write.clears:
+                rows = rows_of_files(table, files)
+                changed = queries.rewritten(rows, held, write.edit.changed)
+                files = files if changed else []
+                remainders = queries.rewritten(rows, held, write.edit.after) if changed else []
+                for number, file in enumerate(changed if AWAITS in transactions else ()):
+                    (self._undo_folder / f"{transactions[AWAITS]}-{number}.parquet").move_here(file)
+        is_unchanged = table.schema is not None and not (write.added or files)
+        stays = is_unchanged or len(files) < len(table.files) or remainders
+        schema = {**write.schema, **later, DELIVERY_COLUMN: INT64}
         added = table.commit(
-            [*remainders, *staged],
-            removed=removed,
-            schema=accommodate(
-                table.schema if stays else None, {} if is_unchanged and not is_deciding else schema
-            ),
-            marker=table.next_marker(),
+            [*remainders, *write.added],
+            removed=[one.name for one in files],
+            schema=table.schema or {} if is_unchanged else accommodate(held if stays else None, schema),
+            commit_id=table.next_commit_id(),
             run_id=run_id,
-            scratch=scratch,
-            transactions=transactions or None,
-            statistics_of=(DELIVERY_COLUMN, "_lakelogic_processed_at", STATE_COLUMN),
+            scratch=queries.scratch,
+            transactions=transactions,
+            statistics_of=(DELIVERY_COLUMN, columns.TIME_COLUMN, columns.STATE_COLUMN),
         )
         return added[len(remainders) :]
 
+    def is_changed_by(self, write: QuarantineWrite) -> bool:
+        concerned = (write.clears or write.edit.concerns(one) for one in self.table.data_files)
+        return self.table.schema is None or bool(write.added) or any(concerned)
 
-def _own_columns(file: Path, own: Schema) -> pa.Table:
-    present = [name for name in pq.read_schema(str(file)).names if name in own]
-    return parquet.with_schema(pq.read_table(str(file), columns=present), own)
+    def roll_back(self, awaited: int, ledger: Ledger, queries: FileQueries, run_id: str) -> None:
+        edit, saved = self._rollback_of(awaited, ledger)
+        with writing(self.table.path, queries.engine.errors):
+            schema = functools.reduce(accommodate, map(parquet.schema_at, saved), self.table.schema or {})
+            added = queries.rewritten([FileRows(one, 0, 0) for one in saved], schema)
+        write = QuarantineWrite(edit, added, schema)
+        self.commit(write, queries, run_id, {TAKEN_BACK: awaited})
+        self.clear_undo(awaited)
+
+    @property
+    def _undo_folder(self) -> Location:
+        return self.table.target.own_folder / "undo"
+
+    def _undo_files(self) -> list[tuple[int, Location]]:
+        named = ((_UNDO.search(str(file)), file) for file in self._undo_folder.files())
+        return [(int(name[1]), file) for name, file in named if name]
+
+    def has_undo(self, ledger: Ledger) -> bool:
+        with writing(self.table.path):
+            return any(commit == self.outstanding(ledger) for commit, _ in self._undo_files())
+
+    def clear_undo(self, up_to: int) -> None:
+        with contextlib.suppress(OSError):
+            for commit, file in self._undo_files():
+                if commit <= up_to:
+                    file.delete()
 
 
-def _edited(file: Path, schema: Schema, edit: Edit, folder: Path) -> Path:
-    return _written(map(edit, parquet.read(file, schema)), schema, folder)
+def own_columns(file: Location, wanted: Sequence[str]) -> pa.Table:
+    with file.open() as stream, open_parquet(stream) as source:
+        present = [one for one in dict.fromkeys(wanted) if one in source.schema_arrow.names]
+        return parquet.with_schema(source.read(present, use_threads=False), {one: OWN[one] for one in wanted})
 
 
-def _written(tables: Iterable[pa.Table], schema: Schema, folder: Path) -> Path:
-    file = folder / f"part-00000-{uuid.uuid4().hex}.parquet"
-    with writing(folder):
-        parquet.write(file, tables, schema)
-    return file
+def all_of(tables: Iterator[pa.Table], wanted: Sequence[str]) -> pa.Table:
+    return pa.concat_tables([stored_schema({one: OWN[one] for one in wanted}).empty_table(), *tables])
+
+
+def only_ids(ids: pa.Array, rows: pa.Table) -> pa.Table:
+    return rows.filter(pc.is_in(rows[columns.ID_COLUMN], ids))

@@ -74,7 +74,7 @@ class LoggedTable(Table):
         self.partition_by = list(snapshot.table.metadata().partition_columns if snapshot else partition_by)
         self.labels = snapshot.labels if snapshot else {}
         # A commit moves the snapshot's table object on.
-        self._marker = self.transaction(APPLICATION)
+        self._commit_id = self.transaction(APPLICATION)
         self.version = snapshot.table.version() if snapshot else -1
 
     def check_writable(self) -> None:
@@ -82,16 +82,16 @@ class LoggedTable(Table):
             raise StorageError(f"{self.path}: the table has {unsupported}, which this version cannot write.")
 
     @property
-    def marker(self) -> int | None:
-        return self._marker
+    def commit_id(self) -> int | None:
+        return self._commit_id
 
     @functools.cached_property
     def restored_to(self) -> int | None:
-        if self._marker is None:
+        if self._commit_id is None:
             return None
         with writing(self.path):
-            marker = restores.restored_marker(self.path, self.version)
-        return None if marker == self._marker else marker
+            commit_id = restores.restored_commit(self.path, self.version)
+        return None if commit_id == self._commit_id else commit_id
 
     def transaction(self, application: str) -> int | None:
         with writing(self.path):
@@ -199,9 +199,9 @@ class LoggedTable(Table):
         except (DeltaError, OSError, OvertakenError):
             # A commit can land while its answer is lost.
             latest = self.reopened()
-            if latest.marker == change.transactions[APPLICATION]:
+            if latest.commit_id == change.transactions[APPLICATION]:
                 return
-            if latest.marker == self.marker and set(self.files) <= set(latest.files):
+            if latest.commit_id == self.commit_id and set(self.files) <= set(latest.files):
                 raise
             raise OvertakenError(self.path) from None
 
@@ -282,7 +282,7 @@ class LoggedTable(Table):
     def _check_not_overtaken(self, table: DeltaTable, version: int, removed: Collection[str]) -> None:
         """Altering a table is a commit of its own, and moves the object past any that came before it."""
         is_gone = table.version() != version and removed and not set(removed) <= set(self.reopened().files)
-        if is_gone or table.transaction_version(APPLICATION) != self.marker:
+        if is_gone or table.transaction_version(APPLICATION) != self.commit_id:
             raise OvertakenError(self.path)
 
     def _move_in(

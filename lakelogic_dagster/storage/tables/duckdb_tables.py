@@ -68,7 +68,7 @@ class _DuckDBTable(WholeTable):
         self._database, self._name, self._key = target.database, target.name, target.key
         # With None for one that is to go.
         self._unwritten: dict[str, bytes | None] = {}
-        # Of the rows that were copied. Anyone may change a table in a database, and leaves no marker.
+        # Of the rows that were copied. Anyone may change a table in a database, and leaves no commit id.
         self._fingerprints: list[str] = []
         if self._database.file.exists():
             with self._database.session() as connection:
@@ -114,7 +114,7 @@ class _DuckDBTable(WholeTable):
 
     def _check_unchanged(self) -> None:
         latest = self.reopened()
-        if (latest.marker, latest.schema) != (self.marker, self.schema):
+        if (latest.commit_id, latest.schema) != (self.commit_id, self.schema):
             raise OvertakenError(self.target)
 
     def _copy_to(self, file: Path) -> None:
@@ -157,9 +157,9 @@ class _DuckDBTable(WholeTable):
         kept = _qualified(connection, _RECORDS)
         connection.execute(f"CREATE SCHEMA IF NOT EXISTS {_qualified(connection, _RECORDS[:1])}")
         connection.execute(f"CREATE TABLE IF NOT EXISTS {kept} (table_name TEXT, name TEXT, content BLOB)")
-        # Without a marker, all are those of a table that was dropped.
+        # Without a commit id, all are those of a table that was dropped.
         stale = f"DELETE FROM {kept} WHERE table_name = ? AND (? OR list_contains(?, name))"
-        connection.execute(stale, [self._key, self.marker is None, list(records)])
+        connection.execute(stale, [self._key, self.commit_id is None, list(records)])
         for name, content in records.items():
             if content is not None:
                 connection.execute(f"INSERT INTO {kept} VALUES (?, ?, ?)", [self._key, name, content])

@@ -119,7 +119,7 @@ class _FileTable(WholeTable):
         with self.target.lock("replace"):
             if (
                 replacing.version_of(self.path) != self._found_version
-                or self.reopened().marker != self.marker
+                or self.reopened().commit_id != self.commit_id
             ):
                 raise OvertakenError(self.path)
             # On the file's own disk, for a rename. What a killed run left there is written over.
@@ -129,7 +129,7 @@ class _FileTable(WholeTable):
                 replacing.put(unfinished, self.path, instead_of=self._found_version)
             except OSError:
                 # A write can land while its answer is lost.
-                if (latest := self.reopened().marker) == self.marker:
+                if (latest := self.reopened().commit_id) == self.commit_id:
                     raise
                 if latest != state.transactions[APPLICATION]:
                     raise OvertakenError(self.path) from None

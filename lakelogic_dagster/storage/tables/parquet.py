@@ -27,6 +27,11 @@ def count_rows(files: Iterable[Path]) -> int:
     return sum(pq.read_metadata(str(file)).num_rows for file in files)
 
 
+def schema_at(file: Location) -> Schema:
+    with file.open() as stream, open_parquet(stream) as source:
+        return schema_of(source.schema_arrow)
+
+
 def fits(file: Path, schema: Schema) -> bool:
     """Whether readers of a table with this schema can read the file. It may lack columns."""
     return all(

@@ -9,12 +9,12 @@ from lakelogic_dagster.sources.locations import Location
 from lakelogic_dagster.storage.tables.table import APPLICATION
 
 
-def restored_marker(table: Location, version: int) -> int | None:
+def restored_commit(table: Location, version: int) -> int | None:
     """That of our last commit in the restored state, or 0. None if no restore follows our last commit."""
     restored = None
     while version >= 0:
         if (commit := read_commit(table, version)) is None:
-            return None if restored is None else _marker_at(table, restored)
+            return None if restored is None else _commit_at(table, restored)
         if ours := [one["version"] for one in commit.of_kind("txn") if one["appId"] == APPLICATION]:
             return None if restored is None else int(ours[0])
         if commit.info.get("operation") == "RESTORE":
@@ -50,7 +50,7 @@ def _compared(table: Location, version: int, restore: Commit) -> Iterator[tuple[
         differing ^= commit.paths("add") ^ commit.paths("remove")
 
 
-def _marker_at(table: Location, version: int) -> int:
+def _commit_at(table: Location, version: int) -> int:
     """A checkpoint still has it when the commit itself has been cleaned up."""
     try:
         snapshot = open_snapshot(table, StorageError, version)

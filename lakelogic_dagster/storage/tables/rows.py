@@ -1,7 +1,9 @@
 """Stored and staged files as rows for an engine, which reads them where it runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -9,15 +11,19 @@ from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import DataType, Schema
 from lakelogic_dagster.engines.arrow_values import scalar
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
-from lakelogic_dagster.plan.keyed import Rows
 from lakelogic_dagster.plan.shape import RECORD
+from lakelogic_dagster.plan.writes.keyed import Rows
 from lakelogic_dagster.sources.conforming import conformed
-from lakelogic_dagster.sources.delta import Labels, TableInput
+from lakelogic_dagster.sources.delta import DataFile, Labels, TableInput, without_delivery
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Content, Survey
-from lakelogic_dagster.sources.locations import Location
+from lakelogic_dagster.sources.locations import LocalLocation, Location
 from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
 from lakelogic_dagster.sources.portions import Part
+from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.table import Table
+
+Edit: TypeAlias = Callable[[pa.Table], pa.Table]
 
 
 @dataclass
@@ -27,13 +33,15 @@ class FileRows:
     place: Location
     size: int
     records: int
-    # Its position among the table's files, or None for a staged one.
+    # What tells its rows from those of the other files that a query reads.
     index: int | None = None
     constants: Mapping[str, object] = field(default_factory=dict)
     schema: Schema = field(default_factory=dict)
     records_before: int = 0
     expected_records: int | None = None
     is_measured: bool = False
+    # Applied in turn to the rows as they are read, under the schema's names.
+    edits: tuple[Edit, ...] = ()
 
     def tables(self) -> Iterator[pa.Table]:
         wanted, first = {name.lower() for name in self.schema}, self.records_before
@@ -50,9 +58,28 @@ class FileRows:
                     conformed(held.get(name.lower(), pa.nulls(rows)), datatype)
                     for name, datatype in self.schema.items()
                 ]
+                if self.edits:
+                    edited = pa.Table.from_arrays(columns, list(self.schema))
+                    for edit in self.edits:
+                        edited = edit(edited)
+                    columns, rows = edited.columns, edited.num_rows
                 position = [pa.repeat(index, rows), pa.arange(first, first + rows)]
                 yield pa.Table.from_arrays([*columns, *position], names)
                 first += rows
+
+
+def rows_of_files(table: Table, files: Iterable[DataFile]) -> list[FileRows]:
+    return [
+        FileRows(table.file(one.name), one.size, one.count_rows(table.path), constants=one.partition)
+        for one in files
+    ]
+
+
+def rows_of_paths(files: Iterable[Path]) -> list[FileRows]:
+    return [
+        FileRows(LocalLocation(one.absolute()), one.stat().st_size, parquet.count_rows([one]))
+        for one in files
+    ]
 
 
 class FileFeed:
@@ -88,10 +115,17 @@ class FilesInput(TableInput):
     """A table that has no log, given as its Parquet files."""
 
     def __init__(
-        self, name: str, files: Sequence[FileRows], schema: Schema, labels: Labels, version: str
+        self,
+        name: str,
+        files: Sequence[FileRows],
+        schema: Schema,
+        labels: Labels,
+        version: str,
+        commit_id: int | None = None,
     ) -> None:
+        self.commit_id = commit_id
         self.name, self.labels = name, {column: dict(one) for column, one in labels.items()}
-        self._schema, self._rows, self._digest = schema, files, version
+        self._schema, self._rows, self._digest = without_delivery(schema), files, version
 
     @property
     def content(self) -> Content:

@@ -14,10 +14,9 @@ import filelock
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.sources.delta import DataFile, Labels, TableInput
 from lakelogic_dagster.sources.locations import LocalLocation, Location
+from lakelogic_dagster.sources.table_log import APPLICATION as APPLICATION
 from lakelogic_dagster.storage.guard import writing
 
-# Every commit of ours carries this application transaction, so two that compete cannot both land.
-APPLICATION = "lakelogic_dagster"
 # VACUUM and readers leave names that start with `_` alone.
 OWN_FOLDER = "_lakelogic"
 
@@ -77,7 +76,7 @@ class Change:
     removed: Collection[str]
     schema: Schema
     labels: Labels
-    # The marker is among them.
+    # The commit id is among them.
     transactions: Mapping[str, int]
     run_id: str
     scratch: Path
@@ -108,12 +107,12 @@ class Table(ABC):
             return sum(file.count_rows(self.path) for file in self.data_files)
 
     @property
-    def marker(self) -> int | None:
+    def commit_id(self) -> int | None:
         return self.transaction(APPLICATION)
 
     @property
     def restored_to(self) -> int | None:
-        """If a restore has taken commits of ours back: the marker of the last that stands, or 0."""
+        """If a restore has taken commits of ours back: the commit id of the last that stands, or 0."""
         return None
 
     def check_writable(self) -> None:
@@ -127,6 +126,9 @@ class Table(ABC):
     def file(self, name: str) -> Location:
         """One of `files`, as Parquet."""
 
+    def partition_of(self, file: DataFile) -> Partition:
+        return {}
+
     def reopened(self) -> "Table":
         return self.target.open(self.partition_by)
 
@@ -137,7 +139,7 @@ class Table(ABC):
     def was_rearranged(self) -> bool:
         """Whether its files have been replaced since, though no run has published."""
         latest = self.reopened()
-        return latest.marker == self.marker and not set(self.files) <= set(latest.files)
+        return latest.commit_id == self.commit_id and not set(self.files) <= set(latest.files)
 
     def read_record(self, name: str) -> bytes:
         """A failure is an `OSError`."""
@@ -153,9 +155,9 @@ class Table(ABC):
         with contextlib.suppress(OSError):
             (self.target.own_folder / name).delete()
 
-    def next_marker(self, above: int = 0) -> int:
+    def next_commit_id(self, above: int = 0) -> int:
         """Rising, and not reused after a run that failed or a table that was restored."""
-        last, now = max(self.marker or 0, above), time.time_ns() // 1000
+        last, now = max(self.commit_id or 0, above), time.time_ns() // 1000
         # Where the clock is behind, two runs must still not choose the same one.
         return now if now > last else last + 1 + secrets.randbelow(1_000_000)
 
@@ -165,7 +167,7 @@ class Table(ABC):
         *,
         removed: Collection[str],
         schema: Schema,
-        marker: int,
+        commit_id: int,
         run_id: str,
         scratch: Path,
         labels: Labels | None = None,
@@ -181,7 +183,7 @@ class Table(ABC):
         """
         self.check_writable()
         labels = self.labels if labels is None else labels
-        versions = {APPLICATION: marker, **(transactions or {})}
+        versions = {APPLICATION: commit_id, **(transactions or {})}
         change = Change(
             staged,
             removed,

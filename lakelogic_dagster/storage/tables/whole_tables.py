@@ -117,7 +117,7 @@ class WholeTable(Table):
         files = [FileRows(self.file(one.name), one.size, self.rows) for one in self.data_files]
         if self.schema is None:
             return None
-        return FilesInput(name, files, self.schema, self.labels, self._version())
+        return FilesInput(name, files, self.schema, self.labels, self._version(), self.commit_id)
 
     def _version(self) -> str:
         return self._state.rows_id

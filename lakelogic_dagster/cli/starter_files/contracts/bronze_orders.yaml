@@ -8,6 +8,8 @@ info:
 source:
   type: landing
   path: ../landing/orders/*.csv
+  # A file that is fixed in place replaces its earlier rows.
+  on_rewrite: replace
 
 model:
   fields:

@@ -1,0 +1,105 @@
+"""Deduplication across deliveries: which claims lose, and the rows that came of those."""
+
+from collections.abc import Collection, Sequence
+
+from lakelogic_dagster.datatypes import INT64, TEXT, Schema
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, RECORD
+from lakelogic_dagster.plan.writes import change_rows, keyed
+from lakelogic_dagster.plan.writes.change_rows import KEY, PART, RANK, ROW, SCOPE, STATUS, STEP, Status
+from lakelogic_dagster.plan.writes.increments import Deduplication
+from lakelogic_dagster.plan.writes.keyed import Rows
+from lakelogic_dagster.sql import ops
+from lakelogic_dagster.sql.builder import Builder, Names
+from lakelogic_dagster.sql.expressions import Column, Expr, SortKey
+from lakelogic_dagster.sql.relations import Combine, Join, Project, Relation, Scan
+
+# The tables of the claims that lose once a load is in, and that lost before it.
+LOSERS, EARLIER_LOSERS = "losers", "earlier_losers"
+_IN_FORCE = {LOSERS: (Status.KEPT, Status.NEW), EARLIER_LOSERS: (Status.KEPT, Status.DROPPED)}
+
+
+def _loser_columns(table: str) -> tuple[Column, ...]:
+    """The rank of its delivery, its record, and how the parts start that came of it."""
+    return tuple(Column(datatype, f"{table}{at}") for at, datatype in enumerate((INT64, INT64, TEXT)))
+
+
+def has_status(rows: Rows, statuses: Collection[Status]) -> Expr:
+    return ops.is_true(ops.is_in(rows[STATUS], map(int, statuses)))
+
+
+def _came_of(rows: Rows, loser: Sequence[Expr]) -> Expr:
+    rank, row, start = loser
+    part = ops.concat(ops.coalesce(rows[PART], ""), " ")
+    return ops.all_of(
+        ops.test("eq", rows[RANK], rank), ops.test("eq", rows[ROW], row), ops.test("starts_with", part, start)
+    )
+
+
+def losers(claims: Rows, steps: Sequence[Deduplication], table: str) -> Relation:
+    """A replay's claim takes the place of its record's earlier one. One without a key only does that."""
+    names = Names()
+    standing = Builder(claims.scan, names)
+    standing.filter(has_status(claims, _IN_FORCE[table]))
+    latest = keyed.greatest_over(claims[DELIVERY_COLUMN], [claims[RANK], claims[ROW], claims[PART]])
+    standing.filter(ops.test("eq", claims[DELIVERY_COLUMN], latest))
+    found: list[Project] = []
+    for number, step in enumerate(steps):
+        relation = standing.relation
+        for earlier in found:
+            relation = Join("anti", relation, earlier, _came_of(claims, earlier.columns))
+        rows = Builder(relation, names)
+        rows.filter(ops.test("eq", claims[STEP], number))
+        sorts = (
+            claims[change_rows.sort_column(number, at)] for at in range(len(dict.fromkeys(step.sort_by)))
+        )
+        order = [SortKey(keyed.sortable(one), step.is_descending) for one in sorts]
+        order += [SortKey(one, descending=True) for one in (claims[RANK], claims[ROW], RECORD)]
+        rows.filter(ops.not_(keyed.is_first([claims[SCOPE], claims[KEY]], order)))
+        start = ops.when(keyed.holds("ne", claims[PART], ""), ops.concat(claims[PART], " "), "")
+        found.append(rows.select([claims[RANK], claims[ROW], start]))
+    every: Relation = found[0]
+    for one in found[1:]:
+        every = Combine("union", every, one, True)
+    return Project(every, tuple(zip(_loser_columns(table), every.columns, strict=True)))
+
+
+def with_losses(rows: Rows, table: str, relation: Relation | None = None) -> tuple[Relation, Expr]:
+    """The rows, and whether each came of a claim that is among those losers."""
+    columns = _loser_columns(table)
+    joined = Join("left", relation or rows.scan, Scan(table, columns), _came_of(rows, columns))
+    return joined, ops.not_null(columns[0])
+
+
+def changed_ranks() -> Relation:
+    """Those of the deliveries in which some claim has begun or ceased to lose."""
+    now, before = (Scan(table, _loser_columns(table)) for table in (LOSERS, EARLIER_LOSERS))
+    rows = Builder(
+        Combine("union", Combine("except", now, before, False), Combine("except", before, now, False), True),
+        Names(),
+    )
+    return rows.select(rows.group([now.columns[0]], []).values())
+
+
+def standing_rows(rows: Rows, schema: Schema) -> Relation:
+    """With these columns, in the order of their deliveries."""
+    joined, is_lost = with_losses(rows, LOSERS)
+    kept = Builder(joined, Names())
+    kept.filter(ops.not_(is_lost))
+    kept.reset(keyed.in_order(kept.relation, rows[DELIVERY_COLUMN], RECORD))
+    return kept.select(rows[name] for name in schema)
+
+
+def misplaced(rows: Rows, row_id: str, is_set_aside: str) -> Relation:
+    """Quarantined rows, each with whether it loses, where that is not what its state says."""
+    joined, is_lost = with_losses(rows, LOSERS)
+    found = Builder(joined, Names())
+    found.filter(ops.test("ne", is_lost, rows[is_set_aside]))
+    return found.select([rows[row_id], is_lost])
+
+
+def lost_rows(rows: Rows) -> Relation:
+    """The delivery, record and part of each."""
+    joined, is_lost = with_losses(rows, LOSERS)
+    found = Builder(joined, Names())
+    found.filter(is_lost)
+    return found.select(rows[name] for name in change_rows.ORIGIN)

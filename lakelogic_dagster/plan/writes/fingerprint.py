@@ -1,0 +1,75 @@
+"""The part of a contract that decides what becomes of a row."""
+
+import contextlib
+import hashlib
+import json
+import re
+
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.contract.variables import expanded
+from lakelogic_dagster.names import matches, squeezed_key
+from lakelogic_dagster.plan.row_rules import RowRule
+from lakelogic_dagster.plan.rulebook import rulebook
+from lakelogic_dagster.sql import syntax
+
+_CLOCK = re.compile(r"\b(current_(date|timestamp)|now|today)\b", re.IGNORECASE)
+_DECIDING = {
+    "transformations": True,
+    "extraction": True,
+    "external_logic": True,
+    "links": {"__all__": {"name", "columns", "filter", "query"}},
+    "schema_policy": {"unknown_fields"},
+    "server": {"cast_to_string"},
+    "source": {"options", "flatten_nested", "cdc_op_field", "cdc_delete_values"},
+    "materialization": {"scd2": {"track_columns"}, "soft_delete_column": True},
+}
+
+
+def fingerprint(contract: Contract) -> str:
+    """The same for contracts that differ only in words, schedules, alerts, gates or warnings."""
+    rules = (rule for rule in rulebook(contract).rows if rule.severity == "error")
+    written = contract.model_dump(mode="json", include=_DECIDING, exclude_defaults=True)  # type: ignore[arg-type]
+    # What a section holds besides these keys must not show as an empty one.
+    settings = {key: value for key, value in written.items() if value and value != {"scd2": {}}}
+    deciding = [
+        sorted((one.name, str(one.datatype), one.masking or "") for one in contract.fields),
+        sorted(" ".join(rule.sql.split()) for rule in rules),
+        settings,
+        contract.change_time_field if contract.is_keyed else None,
+        None if contract.source.is_snapshot else contract.materialization.on_missing,
+        _logic(contract),
+    ]
+    return hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _logic(contract: Contract) -> str | None:
+    # A run says what is wrong with a file that cannot be read.
+    with contextlib.suppress(OSError):
+        if logic := contract.external_logic:
+            return hashlib.sha256(contract.resolve(expanded(logic.path)).read_bytes()).hexdigest()
+    return None
+
+
+def is_repeatable(contract: Contract) -> bool:
+    """Whether the same inputs and links give the same rows on any day."""
+    texts = [contract.model_dump_json(include={"transformations", "links"})]
+    texts += [rule.condition for rule in rulebook(contract).rows]
+    return not contract.external_logic and not any(map(_CLOCK.search, texts))
+
+
+def rules_on_parents(contract: Contract) -> list[RowRule]:
+    """Those that a row may fail only until a link has its parent."""
+    linked = {squeezed_key(link.name) for link in contract.all_links.values()}
+    fetched = [step.lookup.field for step in contract.transformations if step.lookup]
+    fetched += [name for step in contract.transformations if step.join for name in step.join.fields]
+
+    def needs_parent(rule: RowRule) -> bool:
+        if rule.reference:
+            return squeezed_key(rule.reference[1]) in linked
+        reads_link = syntax.compares_rows(rule.condition) and not linked.isdisjoint(
+            map(squeezed_key, syntax.identifiers(rule.condition))
+        )
+        return reads_link or any(matches(name, fetched) for name in syntax.column_names(rule.sql))
+
+    rules = rulebook(contract).rows if linked else ()
+    return [rule for rule in rules if rule.severity == "error" and needs_parent(rule)]

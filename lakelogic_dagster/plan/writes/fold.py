@@ -1,0 +1,194 @@
+"""What a merge and SCD2 share: the table's rows and the change log's as one relation."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.plan.model import ROWS
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, RECORD
+from lakelogic_dagster.plan.writes import change_rows as log
+from lakelogic_dagster.plan.writes import duplicates, keyed
+from lakelogic_dagster.plan.writes.change_rows import Status
+from lakelogic_dagster.plan.writes.duplicates import has_status
+from lakelogic_dagster.plan.writes.keyed import FILE, Rows, holds
+from lakelogic_dagster.sql import ops
+from lakelogic_dagster.sql.builder import Builder, Names
+from lakelogic_dagster.sql.expressions import Column, Expr
+from lakelogic_dagster.sql.printing import to_text
+from lakelogic_dagster.sql.relations import Combine, Join, Relation, Scan
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """What made a new version when a delivery was loaded. No columns are all of them."""
+
+    columns: tuple[str, ...]
+    time: str | None
+
+
+@dataclass(frozen=True)
+class FoldSettings:
+    has_claims: bool = False
+    # Whether every key is folded again, and not only those of the rows that come or go.
+    touches_all: bool = False
+    # Whether a stored row goes if the log knows nothing of its key. If not, it is another tool's.
+    is_exact: bool = False
+    # The place of the latest snapshot, if there is one, and whether any deletes the keys that it lacks.
+    last_snapshot: int | None = None
+    has_sweeps: bool = False
+    has_overruling: bool = False
+    # Whether a new row is the replay of one that came before the log began.
+    has_untied: bool = False
+    # By `SETTING`. The first is the contract's own.
+    tracked: tuple[Tracked, ...] = ()
+
+
+@dataclass(frozen=True)
+class KeyedWrite:
+    """`query` is evaluated once, and the other relations read its result."""
+
+    query: Relation
+    # One row, with a count for each of `counted`.
+    counts: Relation
+    counted: tuple[str, ...]
+    # What takes the place of the files that were read.
+    kept: Relation
+    # The delivery, record and part of each new row that is superseded or doubtful, and which of the two.
+    not_applied: Relation
+
+
+@dataclass(frozen=True)
+class Presence:
+    """For a row of the log, what the snapshots say of its key."""
+
+    # How often the key had left before, and whether it leaves after this row.
+    life: Expr
+    leaves: Expr
+    # Whether the latest snapshot lacks it.
+    is_missing: Expr
+
+
+class Fold:
+    """The stored rows come first among those that are read, and have no status."""
+
+    def __init__(self, contract: Contract, schema: Schema, settings: FoldSettings) -> None:
+        self.contract, self.schema, self.settings, self.names = contract, schema, settings, Names()
+        self.table = table = Rows({**schema, **log.LOGGED, **log.PLACED})
+        self.key: list[Expr] = [table[name] for name in contract.business_key]
+        self.is_stored, self.is_new = ops.is_null(table[log.STATUS]), has_status(table, [Status.NEW])
+        self.is_quarantined = holds("eq", table[log.KIND], log.QUARANTINED)
+        self.arrival = keyed.ascending(table[log.RANK], table[log.ROW], RECORD)
+        relation: Relation = table.scan
+        is_live, was_live = (has_status(table, [Status.KEPT, one]) for one in (Status.NEW, Status.DROPPED))
+        if settings.has_claims:
+            relation, is_lost = duplicates.with_losses(table, duplicates.LOSERS)
+            relation, was_lost = duplicates.with_losses(table, duplicates.EARLIER_LOSERS, relation)
+            is_live, was_live = (
+                ops.all_of(is_live, ops.not_(is_lost)),
+                ops.all_of(was_live, ops.not_(was_lost)),
+            )
+        rows = Builder(relation, self.names)
+        self.is_live: Column = rows.add(is_live)
+        self._touches = rows.add(ops.any_of(self.is_new, ops.test("ne", is_live, was_live)))
+        self._rows = rows.keep([*table.scan.columns, self.is_live, self._touches])
+
+    def _having_touched_key(self, kind: str, relation: Relation) -> Relation:
+        touching = Builder(self._rows, self.names)
+        touching.filter(self._touches)
+        keys = touching.select(self.key)
+        return Join(kind, relation, keys, keyed.same(zip(self.key, keys.columns, strict=True)))
+
+    @property
+    def touched(self) -> Builder:
+        rows = self._rows if self.settings.touches_all else self._having_touched_key("semi", self._rows)
+        return Builder(rows, self.names)
+
+    @property
+    def touched_files(self) -> Relation:
+        rows = self.touched
+        return rows.select([rows.group([FILE], [])[FILE]])
+
+    @property
+    def is_delete(self) -> Expr:
+        source, ended = self.contract.source, holds("eq", self.table[log.KIND], log.ENDED)
+        if not source.cdc_op_field:
+            return ended
+        is_listed = ops.is_true(ops.is_in(to_text(self.table[source.cdc_op_field]), source.cdc_delete_values))
+        # A version that was taken over from the table keeps whatever operation opened it.
+        return ops.any_of(ended, ops.all_of(is_listed, ops.is_null(self.table[log.AT])))
+
+    def presence(self, rows: Builder, is_live: Expr) -> Presence:
+        table, settings, seen = self.table, self.settings, [*self.key, is_live]
+        is_missing: Expr = ops.FALSE
+        if settings.last_snapshot is not None:
+            is_missing = rows.add(
+                holds("lt", keyed.greatest_over(table[log.LAST], seen), settings.last_snapshot)
+            )
+        if not settings.has_sweeps:
+            return Presence(ops.lit(0), ops.FALSE, is_missing)
+        returns = keyed.neighbour("lead", table[log.FIRST], seen, self.arrival)
+        leaves = rows.add(
+            ops.all_of(
+                is_live, ops.not_null(table[log.SWEEP]), ops.not_(holds("ge", table[log.SWEEP], returns))
+            )
+        )
+        life = ops.integer("subtract", keyed.count_so_far(leaves, seen, self.arrival), ops.when(leaves, 1, 0))
+        return Presence(rows.add(life), leaves, is_missing)
+
+    def is_unexplained(self, is_accepted: Expr) -> Expr:
+        """For a stored row whose key has no row left: whether it goes. `is_accepted` marks the log's rows."""
+        return ops.TRUE if self.settings.is_exact else keyed.any_over(is_accepted, self.key)
+
+    def write(
+        self,
+        rows: Builder,
+        values: Iterable[Expr],
+        keep: Expr,
+        flags: Mapping[str, Expr],
+        order: Expr = RECORD,
+    ) -> KeyedWrite:
+        """Stored rows of the other keys are kept as they are. `flags` has `superseded` and `doubtful`."""
+        table, flags = self.table, {**flags, "kept": keep}
+        origin = [table[name] for name in log.ORIGIN]
+        result: Relation = rows.select([order, *origin, *map(ops.is_true, flags.values()), *values])
+        if not self.settings.touches_all:
+            stored = Builder(table.scan, self.names)
+            stored.filter(self.is_stored)
+            others = Builder(self._having_touched_key("anti", stored.relation), self.names)
+            marks = [ops.lit(name == "kept") for name in flags]
+            untouched = others.select([RECORD, *origin, *marks, *(table[name] for name in self.schema)])
+            result = Combine("union", result, untouched, True)
+        position, *rest = result.columns
+        flagged = dict(zip(flags, rest[len(origin) :], strict=False))
+        counting, keeping, listing = (Builder(Scan(ROWS, result.columns), self.names) for _ in range(3))
+        aggregates = list(map(ops.count_if, flagged.values()))
+        counts = counting.group([], aggregates)
+        keeping.filter(flagged["kept"])
+        listing.filter(ops.any_of(flagged["superseded"], flagged["doubtful"]))
+        return KeyedWrite(
+            keyed.in_order(result, position),
+            counting.select(counts[one] for one in aggregates),
+            tuple(flags),
+            keeping.select(rest[len(origin) + len(flags) :]),
+            listing.select([*rest[: len(origin)], flagged["doubtful"]]),
+        )
+
+
+def without_repeats(contract: Contract, schema: Schema) -> Relation:
+    """The log's rows, with one for each run of equal ones that versions of one input have brought."""
+    fold = Fold(contract, schema, FoldSettings())
+    table, key, order = fold.table, fold.key, fold.arrival
+    rows = Builder(table.scan, fold.names)
+    compared: Sequence[str] = [*keyed.content_columns(contract, schema), log.KIND, log.SLOT, log.SETTING]
+    content = rows.add(keyed.as_text(table[name] for name in compared))
+    is_same = holds("eq", content, keyed.neighbour("lag", content, key, order))
+    is_back = holds("lt", keyed.neighbour("lag", table[log.SWEEP], key, order), table[log.FIRST])
+    may_go = ops.all_of(ops.not_null(table[log.SLOT]), ops.not_(table[log.OVERRULES]))
+    repeats = rows.add(ops.all_of(may_go, is_same, ops.not_(is_back)))
+    run = [*key, rows.add(keyed.count_so_far(ops.not_(repeats), key, order))]
+    last = {log.UNTIL: ops.coalesce(table[log.UNTIL], table[DELIVERY_COLUMN]), log.ROW: table[log.ROW]}
+    made = {name: rows.add(keyed.pick("last", value, run, order)) for name, value in last.items()}
+    rows.filter(ops.not_(repeats))
+    rows.reset(keyed.in_order(rows.relation, RECORD))
+    return rows.select(made.get(name, table[name]) for name in {**schema, **log.LOGGED})

@@ -1,0 +1,338 @@
+"""SCD2: the history of a key is worked out from its rows in the change log.
+
+Each row is a sighting of a key at a time. A version is a run of sightings that agree on the tracked columns.
+A delete agrees only with other deletes, and is stored as a time on the version that it ends. The stored
+versions only hand on their surrogate keys.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.contract.outputs import UnknownMember
+from lakelogic_dagster.datatypes import BOOLEAN, INT64, TEXT, TIMESTAMP, DataType, Schema
+from lakelogic_dagster.names import matches
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, RECORD
+from lakelogic_dagster.plan.writes import change_rows as log
+from lakelogic_dagster.plan.writes import keyed, merge
+from lakelogic_dagster.plan.writes.change_rows import Status
+from lakelogic_dagster.plan.writes.fold import Fold, KeyedWrite
+from lakelogic_dagster.plan.writes.keyed import Rows, holds, neighbour
+from lakelogic_dagster.sql import ops
+from lakelogic_dagster.sql.builder import Builder, Names
+from lakelogic_dagster.sql.coercion import cast
+from lakelogic_dagster.sql.expressions import Aggregate, Column, Expr, Literal
+from lakelogic_dagster.sql.printing import to_text
+from lakelogic_dagster.sql.relations import Combine, Relation, Values
+
+FIRST_SEEN, LAST_SEEN = "_lakelogic_first_seen", "_lakelogic_last_seen"
+DELETED_AT = "_lakelogic_deleted_at"
+_FIRST_REASON, _RETURN_REASON = "initial_load", "reinserted"
+
+
+def generated(contract: Contract) -> Schema:
+    types = (TEXT, TIMESTAMP, TIMESTAMP, BOOLEAN, INT64, TEXT)
+    return {
+        **dict(zip(contract.generated_columns, types, strict=False)),
+        **merge.generated(contract),
+        FIRST_SEEN: TIMESTAMP,
+        LAST_SEEN: TIMESTAMP,
+        **(
+            {DELETED_AT: TIMESTAMP}
+            if contract.source.cdc_op_field or contract.materialization.on_missing
+            else {}
+        ),
+    }
+
+
+def unknown_member(contract: Contract) -> UnknownMember | None:
+    member = contract.materialization.scd2.unknown_member or contract.materialization.unknown_member
+    return member if member and member.enabled and contract.strategy == "scd2" else None
+
+
+def unknown_row(contract: Contract, member: UnknownMember, schema: Schema) -> Relation:
+    """The version for facts without a key to point at. Its other columns are NULL, unless given."""
+    how, table = contract.materialization.scd2, Rows(schema)
+    start = _constant(how.effective_from_default, TIMESTAMP)
+    given: dict[Expr, Expr] = {
+        **{table[name]: _constant(value, table[name].type) for name, value in member.default_values.items()},
+        table[how.surrogate_key]: ops.lit(member.surrogate_key_value),
+        table[how.effective_from_field]: _constant(
+            how.effective_from_default, table[how.effective_from_field].type
+        ),
+        table[how.effective_to_field]: _constant(
+            how.effective_to_default, table[how.effective_to_field].type
+        ),
+        table[how.current_flag_field]: ops.TRUE,
+        table[how.version_column]: Literal(table[how.version_column].type, 1),
+        table[FIRST_SEEN]: start,
+        table[LAST_SEEN]: start,
+    }
+    flag, deleted = contract.materialization.soft_delete_column, contract.materialization.soft_delete_value
+    if flag and isinstance(deleted, bool):
+        given[table[flag]] = _constant(str(not deleted).lower(), table[flag].type)
+    columns = tuple(table.columns.values())
+    return Values(columns, (tuple(given.get(column, ops.null(column.type)) for column in columns),))
+
+
+def adopted(contract: Contract, schema: Schema) -> Relation:
+    """Stored versions as rows of a log: each at its first sighting, at its last, and at its delete."""
+    table, names, how = Rows(schema), Names(), contract.materialization.scd2
+    changed = table[contract.change_time_field] if contract.change_time_field else None
+    found: Relation | None = None
+    for name in (FIRST_SEEN, LAST_SEEN, *[DELETED_AT] * (DELETED_AT in schema)):
+        rows = Builder(table.scan, names)
+        if member := unknown_member(contract):
+            rows.filter(ops.not_(holds("eq", table[how.surrogate_key], member.surrogate_key_value)))
+        moved: dict[Expr, Expr] = {}
+        if name != FIRST_SEEN:
+            rows.filter(ops.test("gt", table[name], table[FIRST_SEEN]))
+            moved = {changed: _moment(table[name], changed.type)} if changed else {}
+        own = {
+            DELIVERY_COLUMN: ops.lit(log.ADOPTED),
+            log.ROW: RECORD,
+            log.KIND: Literal(TEXT, log.ENDED if name == DELETED_AT else None),
+            log.AT: table[name],
+        }
+        logged = (own.get(column) or ops.null(datatype) for column, datatype in log.LOGGED.items())
+        sightings = rows.select([*(moved.get(one, one) for one in table.columns.values()), *logged])
+        found = Combine("union", found, sightings, True) if found else sightings
+    assert found is not None
+    return found
+
+
+@dataclass(frozen=True)
+class _Sightings:
+    """The touched rows, each with its time, and a delete wherever a snapshot lacks a key."""
+
+    rows: Builder
+    at: Column
+    deletes: Column
+    is_swept: Column
+    is_missing: Column
+
+
+def _sightings(fold: Fold) -> _Sightings:
+    table, rows = fold.table, fold.touched
+    presence = fold.presence(rows, fold.is_live)
+    times = [
+        (ops.test("eq", table[log.SETTING], number), cast(table[one.time], TIMESTAMP))
+        for number, one in enumerate(fold.settings.tracked)
+        if one.time and matches(one.time, fold.schema)
+    ]
+    own = ops.case(times, table[log.DATE]) if times else table[log.DATE]
+    at = rows.add(ops.when(holds("lt", table[log.RANK], 0), table[log.AT], own))
+    if fold.settings.has_sweeps and times:
+        # A key that comes back with its old change time is back from that snapshot on.
+        life = [*fold.key, fold.is_live, presence.life]
+        back = ops.when(
+            ops.test("gt", presence.life, 0), keyed.pick("first", table[log.DATE], life, fold.arrival)
+        )
+        at = rows.add(ops.when(holds("gt", back, at), back, at))
+    deletes, is_swept, is_missing = map(rows.add_unshared, (fold.is_delete, ops.FALSE, presence.is_missing))
+    if fold.settings.has_sweeps:
+        latest = rows.add(keyed.greatest_over(at, [*fold.key, fold.is_live], fold.arrival))
+        columns = [*table.scan.columns, fold.is_live, at, deletes, is_swept, is_missing]
+        present, sweeps = rows.keep(columns), Builder(rows.relation, fold.names)
+        sweeps.filter(presence.leaves)
+        swept: dict[Expr, Expr] = {
+            at: ops.when(holds("gt", latest, table[log.SWEEP_DATE]), latest, table[log.SWEEP_DATE]),
+            deletes: ops.TRUE,
+            is_swept: ops.TRUE,
+            table[log.KIND]: ops.lit(log.ENDED),
+            table[log.STATUS]: ops.lit(int(Status.KEPT)),
+        }
+        rows.reset(Combine("union", present, sweeps.select(swept.get(one, one) for one in columns), True))
+    return _Sightings(rows, at, deletes, is_swept, is_missing)
+
+
+def scd2(fold: Fold) -> KeyedWrite:
+    contract, table, key, how = fold.contract, fold.table, fold.key, fold.contract.materialization.scd2
+    seen = _sightings(fold)
+    rows, at, deletes, lives = seen.rows, seen.at, seen.deletes, ops.not_(seen.deletes)
+    changed = table[contract.change_time_field] if contract.change_time_field else None
+    steering = (changed, table[op] if (op := contract.source.cdc_op_field) else None)
+    content = [name for name in keyed.content_columns(contract, fold.schema) if table[name] not in steering]
+    watched = [
+        [name for written in one.columns for name in matches(written, fold.schema)] or content
+        for one in fold.settings.tracked
+    ]
+    states = [rows.add(keyed.as_text(table[name] for name in names)) for names in watched]
+    is_accepted = rows.add(ops.all_of(ops.not_(fold.is_stored), ops.not_(fold.is_quarantined)))
+    counts, is_new = rows.add(ops.all_of(fold.is_live, is_accepted)), ops.all_of(fold.is_new, is_accepted)
+
+    # Of the sightings at one time the last stands.
+    order = (*keyed.ascending(at), *fold.arrival, *keyed.ascending(seen.is_swept))
+    is_followed = ops.test("same", at, neighbour("lead", at, [*key, counts], order))
+    stands = rows.add(ops.all_of(counts, ops.not_(is_followed)))
+    standing = [*key, stands]
+
+    def before(value: Expr) -> Expr:
+        return neighbour("lag", value, standing, order)
+
+    def after(value: Expr) -> Expr:
+        return neighbour("lead", value, standing, order)
+
+    def of_setting(values: Sequence[Expr]) -> Expr:
+        """A row is compared as its own delivery was, so that an edited contract leaves the past alone."""
+        others = [(ops.test("eq", table[log.SETTING], number), one) for number, one in enumerate(values)][1:]
+        return ops.case(others, values[0]) if others else values[0]
+
+    adopted_row = rows.add(ops.when(holds("lt", table[log.RANK], 0), table[log.ROW]))
+    differs = of_setting([ops.test("ne", state, before(state)) for state in states])
+    # NULL unless this row and the one before it were both taken over from the table.
+    is_other_version = rows.add(ops.test("ne", adopted_row, before(adopted_row)))
+    differs = ops.coalesce(is_other_version, differs, ops.TRUE)
+    opens = rows.add(ops.when(deletes, ops.FALSE, ops.any_of(ops.is_true(before(deletes)), differs)))
+    number = rows.add(keyed.count_so_far(opens, standing, order))
+    version = [*standing, number, deletes]
+    closes = rows.add(ops.coalesce(after(ops.any_of(opens, deletes)), ops.TRUE))
+    is_version = rows.add(ops.all_of(stands, lives, closes))
+    start, end = rows.add(keyed.pick("first", at, version, order)), rows.add(after(at))
+    ended_at = rows.add(ops.when(ops.is_true(after(deletes)), end))
+
+    since, until = table[how.effective_from_field], table[how.effective_to_field]
+    made: dict[Expr, Expr] = {changed: keyed.pick("first", changed, version, order)} if changed else {}
+    made |= {
+        since: ops.when(
+            ops.test("eq", number, 1),
+            _constant(how.effective_from_default, since.type),
+            _moment(start, since.type),
+        ),
+        until: ops.coalesce(_moment(end, until.type), _constant(how.effective_to_default, until.type)),
+        table[how.current_flag_field]: ops.is_null(end),
+        table[how.version_column]: cast(number, table[how.version_column].type),
+        table[FIRST_SEEN]: start,
+        table[LAST_SEEN]: at if changed else start,
+        **({table[DELETED_AT]: ended_at} if DELETED_AT in fold.schema else {}),
+    }
+    why = ops.when(ops.is_true(after(seen.is_swept)), merge.MISSING_REASON, merge.DELETE_REASON)
+    for name, (deleted, alive) in merge.marks(contract, table, end, why).items():
+        made[table[name]] = ops.when(ops.not_null(ended_at), deleted, alive)
+    if how.change_reason_column:
+        reason = of_setting([_changes({name: table[name] for name in names}, before) for names in watched])
+        reason = ops.when(ops.is_true(before(deletes)), _RETURN_REASON, reason)
+        reason = ops.when(ops.not_null(is_other_version), table[how.change_reason_column], reason)
+        reason = ops.when(ops.test("eq", number, 1), _FIRST_REASON, reason)
+        made[table[how.change_reason_column]] = keyed.pick("first", rows.add(reason), version, order)
+    values: dict[str, Expr] = {
+        name: rows.add(ops.when(fold.is_stored, table[name], made[table[name]]))
+        if table[name] in made
+        else table[name]
+        for name in fold.schema
+    }
+
+    pairing = _Pairing(fold, rows, values, is_version, at, states[0])
+    surrogate = keyed.spelled(how.surrogate_key, fold.schema)
+    values[surrogate] = ops.when(fold.is_stored, table[surrogate], pairing.surrogate_key())
+    facts = pairing.differs(keyed.as_text(values[name] for name in (*content, FIRST_SEEN)))
+    own = [name for name in generated(contract) if name != how.surrogate_key]
+    whole = pairing.differs(keyed.as_text(values[keyed.spelled(name, values)] for name in own))
+    has_new = rows.add(keyed.any_over(is_new, version))
+    inserts = rows.add(ops.all_of(is_version, ops.not_(pairing.is_paired)))
+    ends = ops.all_of(
+        is_version,
+        ops.not_null(ended_at),
+        pairing.differs(keyed.as_text([values[keyed.spelled(how.effective_to_field, values)]])),
+    )
+    ends_by_row = ops.is_true(after(ops.all_of(is_new, deletes)))
+    is_dropped = rows.add(
+        ops.all_of(fold.is_stored, ops.not_(pairing.is_paired), fold.is_unexplained(is_accepted))
+    )
+    is_undeleted: Expr = ops.FALSE
+    if DELETED_AT in values:
+        is_undeleted = ops.all_of(ops.is_null(ended_at), pairing.differs(keyed.as_text([values[DELETED_AT]])))
+    supplied = [ops.not_null(table[name]) for name in contract.generated_columns if table[name] != changed]
+    flags = {
+        "new": is_new,
+        "inserted": ops.all_of(inserts, has_new),
+        "updated": ops.all_of(is_version, pairing.is_paired, ops.any_of(facts, is_undeleted), has_new),
+        "deleted": ops.all_of(ends, ends_by_row),
+        "superseded": ops.all_of(is_new, ops.not_(stands)),
+        "taken_out": ops.any_of(is_dropped, ops.all_of(ends, ops.is_true(after(seen.is_swept)))),
+        "missing": ops.all_of(is_version, ops.is_null(end), seen.is_missing),
+        "changes": ops.any_of(is_dropped, ops.all_of(is_version, ops.any_of(facts, whole))),
+        "undated": ops.all_of(is_new, ops.is_null(at)),
+        "foreign": ops.all_of(fold.is_stored, ops.is_null(table[FIRST_SEEN])),
+        "supplied": ops.all_of(is_new, ops.any_of(*supplied)),
+        "doubtful": ops.FALSE,
+    }
+    stays = ops.all_of(fold.is_stored, ops.not_(pairing.is_paired), ops.not_(is_dropped))
+    return fold.write(rows, values.values(), ops.any_of(is_version, stays), flags)
+
+
+class _Pairing:
+    """Which stored version a new one is: the first that starts within it, else an equal one before it."""
+
+    def __init__(
+        self, fold: Fold, rows: Builder, values: Mapping[str, Expr], is_version: Expr, last: Expr, state: Expr
+    ) -> None:
+        self._fold, self._rows, self._start, is_stored = fold, rows, values[FIRST_SEEN], fold.is_stored
+        self._among = [*fold.key, rows.add(ops.any_of(is_version, is_stored))]
+        self._order = keyed.ascending(self._start, rows.add(is_stored), RECORD)
+        next_start = self._near("lead", ops.when(is_stored, self._start))
+        self._takes_next = rows.add(ops.all_of(is_version, holds("le", next_start, last)))
+        is_taken = rows.add(ops.all_of(is_stored, ops.is_true(self._near("lag", self._takes_next))))
+        free = self._near("lag", ops.when(ops.all_of(is_stored, ops.not_(is_taken)), state))
+        self._takes_last = rows.add(
+            ops.all_of(is_version, ops.not_(self._takes_next), holds("eq", free, state))
+        )
+        is_taken_late = ops.all_of(is_stored, ops.is_true(self._near("lead", self._takes_last)))
+        self.is_paired = rows.add(ops.any_of(self._takes_next, self._takes_last, is_taken, is_taken_late))
+
+    def _near(self, side: str, value: Expr) -> Expr:
+        return neighbour(side, self._rows.add(value), self._among, self._order)
+
+    def _stored(self, value: Expr) -> Expr:
+        return ops.case(
+            [(self._takes_next, self._near("lead", value)), (self._takes_last, self._near("lag", value))]
+        )
+
+    def differs(self, text: Expr) -> Expr:
+        """From its stored version, if it has one."""
+        own = self._rows.add(text)
+        return self._rows.add(ops.not_(holds("eq", own, self._stored(own))))
+
+    def surrogate_key(self) -> Expr:
+        fold, key = self._fold, self._fold.key
+        held = self._rows.add(
+            ops.when(fold.is_stored, fold.table[fold.contract.materialization.scd2.surrogate_key])
+        )
+        # A version keeps its surrogate key when its start moves, so no new one may be given that key again.
+        has_moved = holds("ne", held, _hashed([*key, self._start]))
+        of_key = (ops.count_if(has_moved), ops.count_if(ops.not_null(held)), Aggregate(TEXT, "max", (held,)))
+        moved, *salt = (
+            self._rows.add(keyed.over(one, self._among, self._order, keyed.WHOLE)) for one in of_key
+        )
+        new = ops.when(
+            holds("gt", moved, 0), _hashed([*key, self._start, *salt]), _hashed([*key, self._start])
+        )
+        return ops.coalesce(self._stored(held), new)
+
+
+def _changes(columns: Mapping[str, Expr], before: Callable[[Expr], Expr]) -> Expr:
+    """The names of those in which a row differs from the one before it."""
+    texts = {name: keyed.as_text([column]) for name, column in columns.items()}
+    return ops.join_present(
+        ",", [ops.when(ops.test("ne", text, before(text)), name) for name, text in texts.items()]
+    )
+
+
+def _hashed(values: Iterable[Expr]) -> Expr:
+    return ops.text("sha256", keyed.as_text(values))
+
+
+def _moment(value: Expr, datatype: DataType) -> Expr:
+    """As text, midnight is just its date."""
+    return ops.replace_first(to_text(value), " 00:00:00$", "") if datatype == TEXT else cast(value, datatype)
+
+
+def _constant(written: str, datatype: DataType) -> Expr:
+    return cast(ops.lit(written), datatype)
+
+
+def count_of(surrogate: str, keys: Rows) -> Relation:
+    """How many rows have this surrogate key, which is their only column."""
+    (column,) = keys.columns.values()
+    rows = Builder(keys.scan, Names())
+    return rows.select(rows.group([], [ops.count_if(ops.test("eq", column, surrogate))]).values())

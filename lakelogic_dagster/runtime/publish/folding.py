@@ -1,0 +1,204 @@
+"""Folding a load's changes into a merged table or a history."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
+from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.names import some_of
+from lakelogic_dagster.plan.writes import change_rows as log
+from lakelogic_dagster.plan.writes import keyed, merge, scd2
+from lakelogic_dagster.plan.writes.fold import Fold, FoldSettings
+from lakelogic_dagster.runtime.publish.logged_changes import LoggedChanges, placed
+from lakelogic_dagster.sources.delta import DataFile
+from lakelogic_dagster.storage.commit.scope import Scope
+from lakelogic_dagster.storage.ledger.ledger import Ledger
+from lakelogic_dagster.storage.planner.load_plan import LoadPlan
+from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.file_queries import FileQueries
+from lakelogic_dagster.storage.tables.rows import FileRows, rows_of_files, rows_of_paths
+
+_OBSTACLES = {
+    "ambiguous": "The table has several rows for {:,} of the batch's keys, and a merge would drop some. "
+    "Remove the duplicates, or rebuild the table.",
+    "undated": "In {:,} of the rows the change time is not a date or a timestamp. "
+    "Give that field the type timestamp, so that such rows are quarantined.",
+    "foreign": "{:,} of the table's rows were not written as versions. Rebuild the table.",
+    "supplied": "{:,} of the rows have a value in a column that SCD2 generates. "
+    "Rename that column, or the generated one under materialization.scd2.",
+}
+# With fewer rows, finding the files that matter costs more than reading them all.
+_FEW_ROWS = 20_000
+# A row's delivery, record and part.
+Origin = tuple[int, int, str]
+
+
+@dataclass
+class Folded:
+    """The files that take the place of others, and what became of the rows."""
+
+    added: Sequence[Path] = ()
+    removed: Sequence[DataFile] = ()
+    counts: Counter[str] = field(default_factory=Counter)
+    obstacles: list[str] = field(default_factory=list)
+    # Whether every key was looked at, so that `missing` is of the whole table.
+    saw_all: bool = False
+    # In a replay: the rows that a newer one beats, and those of which that is not known.
+    superseded: set[Origin] = field(default_factory=set)
+    doubtful: set[Origin] = field(default_factory=set)
+
+
+def unless_written(rows: int, files: Sequence[Path]) -> list[str]:
+    if (written := parquet.count_rows(files)) == rows:
+        return []
+    return [f"The write does not add up: {written:,} rows of {rows:,} were written. Please report this."]
+
+
+class Folding:
+    def __init__(
+        self,
+        scope: Scope,
+        plan: LoadPlan,
+        after: Ledger,
+        changes: LoggedChanges,
+        schema: Schema,
+        queries: FileQueries,
+    ) -> None:
+        self._scope, self._plan, self._after, self._changes = scope, plan, after, changes
+        self._contract, self._schema, self._queries = plan.request.contract, schema, queries
+        names = (keyed.spelled(one, schema) for one in self._contract.business_key)
+        self._key = {name: schema[name] for name in names}
+
+    @property
+    def _follows_table(self) -> bool:
+        """Whether the table's own rows are all that the new ones must be compared with, so that the log,
+        which grows with every load, can stay unread."""
+        scope, plan, contract, timeline = self._scope, self._plan, self._contract, self._changes.timeline
+        if (
+            plan.drop
+            or plan.replaces_all
+            or scope.has_claims
+            or scope.restored_to is not None
+            or not plan.read
+        ):
+            return False
+        new = [one.entry for one in plan.read]
+        first = min(timeline.ranks[one.number] for one in new)
+        if any(one.parent or one.head for one in new) or max(timeline.ranks.values()) - first >= len(new):
+            return False
+        has_position, sweeps = bool(contract.change_time_field), timeline.has_sweeps
+        if any(one.snapshot in {new[0].snapshot} - {None} for one in plan.ledger.in_force):
+            return False
+        if contract.strategy == "scd2":
+            return not has_position and (scd2.DELETED_AT in self._schema or not sweeps)
+        return not (has_position and (contract.source.cdc_op_field or sweeps))
+
+    def run(self, accepted_rows: int) -> Folded:
+        scope, plan, changes, queries = self._scope, self._plan, self._changes, self._queries
+        follows_table = self._follows_table
+        timeline = changes.timeline_of(is_whole=False) if follows_table else changes.timeline
+        entries = [*(one.entry for one in plan.read), *plan.drop]
+        is_restored = scope.restored_to is not None
+        settings = FoldSettings(
+            has_claims=scope.has_claims,
+            touches_all=is_restored
+            or plan.replaces_all
+            or any(
+                self._after.root_of(one).snapshot
+                for one in entries
+                if one.parent is None or self._after.has(one.parent)
+            ),
+            is_exact=is_restored,
+            last_snapshot=timeline.last_snapshot,
+            has_sweeps=timeline.has_sweeps,
+            has_overruling=any(one.overrules for one in self._after.in_force),
+            has_untied=any(self._after.root_of(one.entry).is_untied for one in plan.read if one.entry.parent),
+            tracked=timeline.tracked,
+        )
+        files = [] if plan.replaces_all else list(scope.files)
+        stored, old, new = (
+            rows_of_files(scope.table, files),
+            [] if follows_table else changes.old(),
+            changes.new("rows", timeline),
+        )
+        result = Folded(saw_all=settings.touches_all, obstacles=self._in_other_slices(new))
+        if not (new or plan.drop or settings.touches_all or changes.reranked):
+            return result
+        touched = self._touched([*stored, *old], new, settings, len(stored))
+        affected = [at for at in range(len(stored)) if at in touched]
+        own = [stored[at] for at in affected]
+        if follows_table:
+            old = placed(rows_of_paths(changes.adopted_rows(own, self._schema)), timeline)
+        else:
+            old = [one for at, one in enumerate(old, len(stored)) if at in touched]
+        fold = Fold(self._contract, self._schema, settings)
+        write = (scd2.scd2 if self._contract.strategy == "scd2" else merge.merge)(fold)
+        engine, folder, counts = queries.engine, queries.folder(), result.counts
+        is_replay = any(one.entry.parent for one in plan.read)
+        for piece in queries.across(write.query, [*own, *old, *new], _as_read(self._schema), changes.losers):
+            (row,) = engine.fetch(engine.run(write.counts, piece))
+            counts.update(dict(zip(write.counted, row, strict=True)))
+            engine.write(engine.run(write.kept, piece), self._schema, folder)
+            for *origin, is_doubtful in (
+                engine.fetch(engine.run(write.not_applied, piece)) if is_replay else ()
+            ):
+                (result.doubtful if is_doubtful else result.superseded).add(tuple(origin))
+        result.obstacles += [text.format(counts[name]) for name, text in _OBSTACLES.items() if counts[name]]
+        result.obstacles += unless_written(counts["kept"], parquet.files_in(folder))
+        if counts["new"] != accepted_rows:
+            result.obstacles.append(
+                f"The write does not add up: {counts['new']:,} rows of {accepted_rows:,} were matched. "
+                "Please report this."
+            )
+        if counts["changes"]:
+            result.added, result.removed = parquet.files_in(folder), [files[at] for at in affected]
+        staying = [one for at, one in enumerate(stored) if not (counts["changes"] and at in touched)]
+        result.added = [*result.added, *self._unknown_member([*staying, *rows_of_paths(result.added)])]
+        return result
+
+    def _touched(
+        self, files: Sequence[FileRows], new: Sequence[FileRows], settings: FoldSettings, stored: int
+    ) -> set[int]:
+        """The positions of those that hold a key whose rows come or go."""
+        if settings.touches_all or (not stored and sum(one.records for one in files) < _FEW_ROWS):
+            return set(range(len(files)))
+        numbered = [*(replace(one, index=at) for at, one in enumerate(files)), *new]
+        relation = Fold(self._contract, self._key, settings).touched_files
+        pieces = self._queries.across(relation, numbered, _as_read(self._key), self._changes.losers)
+        return {at for (at,) in self._queries.fetched(pieces)}
+
+    def _in_other_slices(self, new: Sequence[FileRows]) -> list[str]:
+        rivals = self._scope.rival_files
+        if not (rivals and new):
+            return []
+        shared = self._touched(rows_of_files(self._scope.table, rivals), new, FoldSettings(), 2)
+        if not (
+            others := sorted(
+                {str(one.partition[PARTITION_COLUMN]) for at, one in enumerate(rivals) if at in shared}
+            )
+        ):
+            return []
+        return [
+            f"A key of this partition is also in {some_of(others)}, and nothing says which row is the "
+            "latest. If the row has moved, run that partition again first. If keys recur, name a change "
+            "time in source.cdc_timestamp_field, and rebuild the table."
+        ]
+
+    def _unknown_member(self, files: Sequence[FileRows]) -> list[Path]:
+        contract, queries = self._contract, self._queries
+        if not (member := scd2.unknown_member(contract)):
+            return []
+        name = keyed.spelled(contract.materialization.scd2.surrogate_key, self._schema)
+        column = {name: self._schema[name]}
+        counting = scd2.count_of(member.surrogate_key_value, keyed.Rows(column))
+        if files and any(count for (count,) in queries.fetched(queries.across(counting, files, column))):
+            return []
+        return queries.written(
+            queries.across(scd2.unknown_row(contract, member, self._schema), (), {}), self._schema
+        )
+
+
+def _as_read(schema: Schema) -> Schema:
+    return {**schema, **log.LOGGED, **log.PLACED}

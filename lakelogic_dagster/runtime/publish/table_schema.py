@@ -1,0 +1,124 @@
+"""The columns that a table has once a batch is written to it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.datatypes import INT64, NULL, Schema
+from lakelogic_dagster.errors import ContractError, StorageError
+from lakelogic_dagster.names import matches, suggest
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
+from lakelogic_dagster.plan.writes import change_rows, keyed, merge, scd2
+from lakelogic_dagster.plan.writes.strategies import PARTITION_KINDS, unfit_defaults
+from lakelogic_dagster.sources.delta import Labels, without_delivery
+from lakelogic_dagster.sources.locations import LocalLocation
+from lakelogic_dagster.storage.commit.scope import Scope
+from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.storage.ledger import change_log
+from lakelogic_dagster.storage.tables import evolution, parquet
+
+
+class TableSchema:
+    def __init__(self, contract: Contract, scope: Scope, *, replaces_all: bool) -> None:
+        self._contract, self._scope, self._table = contract, scope, scope.table
+        self.overwrites = replaces_all and scope.is_whole
+
+    @property
+    def current(self) -> Schema | None:
+        """As users see it."""
+        schema = self._table.schema and without_delivery(self._table.schema)
+        if schema is None or self._scope.restored_to is None:
+            return schema
+        # The log has the columns that the restore took back.
+        with writing(self._table.path):
+            for file in (one for one in self._scope.ledger.log_files.values() if one.kind == "rows"):
+                logged = parquet.schema_at(change_log.rows_of(self._table.target, file).place)
+                schema = evolution.accommodate(
+                    schema, {k: v for k, v in logged.items() if k not in change_rows.LOGGED}
+                )
+        return schema
+
+    @property
+    def binding(self) -> Schema | None:
+        """The table's columns, unless the batch is free to bring its own."""
+        is_free = self.overwrites and self._contract.schema_policy.evolution == "overwrite"
+        has_rows = self._table.files or self._scope.ledger.log_files
+        return self.current if has_rows and not (is_free or self._scope.rebuilds) else None
+
+    def evolve(self, good: Schema, labels: Labels, staged: Sequence[Path] = ()) -> evolution.Outcome:
+        table, contract = self._table, self._contract
+
+        def fits_float(column: str) -> bool:
+            files = [*map(table.file, () if self.overwrites else table.files), *map(LocalLocation, staged)]
+            with writing(table.path):
+                return all(parquet.fits_float(file, column) for file in files)
+
+        # Even an empty table has fixed the spelling of its partition columns.
+        is_fixed = table.schema is not None and not self._scope.rebuilds
+        fixed = {name.lower(): name for name in table.partition_by if is_fixed}
+        batch = {
+            fixed.get(name.lower(), name): datatype for name, datatype in self._with_generated(good).items()
+        }
+        outcome = evolution.evolve(
+            self.binding,
+            batch,
+            contract.schema_policy.evolution,
+            declared=[field.name for field in contract.fields],
+            required=contract.required_fields,
+            overwrites=self.overwrites,
+            fits_float=fits_float,
+        )
+        if self.overwrites or not table.files:
+            return outcome
+        remasked = evolution.remasked(table.schema or {}, table.labels, batch, labels)
+        return evolution.Outcome(outcome.schema, (*outcome.forbidden, *remasked))
+
+    def _with_generated(self, good: Schema) -> Schema:
+        contract, columns = self._contract, dict(good)
+        unseen = dict.fromkeys(contract.materialization.partition_by, NULL)
+        generated = (scd2 if contract.strategy == "scd2" else merge).generated(contract)
+        for written, datatype in {**unseen, **generated}.items():
+            if columns.get(name := keyed.spelled(written, columns), NULL) == NULL:
+                columns[name] = datatype
+        return columns
+
+    def as_stored(self, schema: Schema) -> Schema:
+        """An appended table has each row's delivery too, which keeps its place among the columns."""
+        if self._contract.strategy != "append" or not schema:
+            return schema
+        held = [] if self.binding is None else list(self._table.schema or {})
+        at = held.index(DELIVERY_COLUMN) if DELIVERY_COLUMN in held else len(schema)
+        columns = list(schema.items())
+        return dict([*columns[:at], (DELIVERY_COLUMN, INT64), *columns[at:]])
+
+    def check(self, good: Schema, schema: Schema) -> None:
+        """That the good rows have what a keyed or partitioned write needs."""
+        contract, how = self._contract, self._contract.materialization
+        named = {
+            ("materialization", "partition_by"): contract.without_generated(how.partition_by),
+            ("materialization", "scd2", "track_columns"): how.scd2.track_columns,
+            ("primary_key",): contract.business_key if contract.is_keyed else (),
+            ("source",): (contract.change_time_field, contract.source.cdc_op_field)
+            if contract.is_keyed
+            else (),
+        }
+        faults = [
+            contract.fault(path, f"the write needs '{name}', which the good rows lack.{suggest(name, good)}")
+            for path, names in named.items()
+            for name in names
+            if name and not matches(name, good)
+        ]
+        for name in how.partition_by:
+            if (datatype := schema[keyed.spelled(name, schema)]).kind not in PARTITION_KINDS:
+                message = f"'{name}' is {datatype}. Partition by text, an integer, a boolean or a date."
+                faults.append(contract.fault(("materialization", "partition_by"), message))
+        faults += [contract.fault(*fault) for fault in unfit_defaults(contract, schema, is_complete=True)]
+        if faults:
+            raise ContractError(faults)
+        is_foreign = (
+            self._table.files and not self.overwrites and scd2.FIRST_SEEN not in (self._table.schema or {})
+        )
+        if contract.strategy == "scd2" and is_foreign:
+            raise StorageError(
+                f"{self._table.path}: the table was not written by the strategy scd2. Rebuild it."
+            )

@@ -1,0 +1,48 @@
+"""What a table lacks of one fresh run over its deliveries, that only a person can put right."""
+
+from collections.abc import Iterator, Sequence
+
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.names import some_of
+from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
+from lakelogic_dagster.storage.planner.load_plan import REFRESH
+
+
+def problems_of(contract: Contract, fingerprint: str, ledger: Ledger) -> Iterator[str]:
+    loads = [one for one in ledger.in_force if one.parent is None]
+    snapshots = ledger.in_order(one for one in loads if one.snapshot)
+    latest = [one for one in snapshots if one.snapshot == snapshots[-1].snapshot]
+    if contract.strategy == "merge" and latest and not ledger.facts.missing_keys:
+        # No row is left of what came before the latest snapshot.
+        order = ledger.in_order(loads)
+        loads = order[order.index(latest[0]) :]
+    yield from _of_changed_contract([one for one in loads if one.fingerprint not in (None, fingerprint)])
+    if contract.is_keyed and latest and ledger.facts.missing_keys:
+        yield from _of_missing_keys(contract, latest, ledger.facts.missing_keys)
+    if lost := sorted({one.name for one in ledger.entries.values() if one.is_lost and one.kind == "file"}):
+        yield f"A restore took back {some_of(lost)}, which is gone. Put it back, or run a full refresh."
+    if ledger.facts.problem:
+        yield f"{ledger.facts.problem} {REFRESH}."
+
+
+def _of_changed_contract(stale: Sequence[LedgerEntry]) -> Iterator[str]:
+    if names := sorted({one.name for one in stale if one.records}):
+        partitions = sorted({one.partition for one in stale if one.partition and one.records})
+        again = f"{REFRESH} of {some_of(partitions)}" if partitions else REFRESH
+        yield (
+            f"The contract's types, steps, rules or masking have changed since {some_of(names)} was loaded, "
+            f"so stored rows may differ from what it gives now. {again} to judge them again; that keeps "
+            "only what the source still has."
+        )
+
+
+def _of_missing_keys(contract: Contract, latest: Sequence[LedgerEntry], count: int) -> Iterator[str]:
+    keys = "1 key of the table is" if count == 1 else f"{count:,} keys of the table are"
+    missing = f"{keys} no longer in {latest[-1].name}"
+    if any(one.is_unsure for one in latest):
+        yield (
+            f"{missing}, but that has quarantined rows whose keys cannot be read, so none was deleted. "
+            "Repair those rows in the source."
+        )
+    elif not contract.materialization.on_missing:
+        yield f"{missing}, and kept. Set materialization.on_missing to keep, delete or soft_delete."

@@ -1,0 +1,1 @@
+"""Quarantined records as child deliveries, which go the way of any load."""

@@ -1,0 +1,1 @@
+"""Deciding a load: which deliveries to read, and which to drop. Nothing here writes."""

@@ -1,0 +1,68 @@
+"""Queries over stored and staged files. The engine reads and writes the rows where it runs."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.engines.protocol import Engine, Piece, Store
+from lakelogic_dagster.plan.model import ROWS
+from lakelogic_dagster.plan.writes.keyed import Rows
+from lakelogic_dagster.sql.builder import Builder, Names
+from lakelogic_dagster.sql.relations import Relation, Scan
+from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.rows import Edit, FileFeed, FileRows
+
+
+@dataclass(frozen=True)
+class FileQueries:
+    engine: Engine
+    scratch: Path
+
+    def folder(self) -> Path:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        folder.chmod(self.scratch.stat().st_mode)
+        return folder
+
+    def held(self, pieces: Iterable[Piece]) -> Store:
+        store = self.engine.store(self.scratch)
+        for piece in pieces:
+            store.add(piece)
+        return store
+
+    def stored(self, files: Sequence[FileRows], schema: Schema) -> dict[str, Store]:
+        """For several queries to read."""
+        return {ROWS: self.held(self.engine.read(FileFeed(files, schema)))}
+
+    def across(
+        self, relation: Relation, files: Sequence[FileRows], schema: Schema, beside: Mapping[str, Store] = {}
+    ) -> Iterator[Piece]:
+        """The relation reads the files as `Rows(schema)`, and perhaps other tables."""
+        read = {step.table for step in relation.walk() if isinstance(step, Scan)}
+        tables = {name: store for name, store in beside.items() if name in read}
+        if ROWS in read - tables.keys():
+            tables |= self.stored(files, schema)
+        return self.engine.run_across(relation, tables)
+
+    def fetched(self, pieces: Iterable[Piece]) -> list[tuple[Any, ...]]:
+        return [row for piece in pieces for row in self.engine.fetch(piece)]
+
+    def written(self, pieces: Iterable[Piece], schema: Schema) -> list[Path]:
+        folder = self.folder()
+        for piece in pieces:
+            self.engine.write(piece, schema, folder)
+        return parquet.files_in(folder)
+
+    def rewritten(self, files: Sequence[FileRows], schema: Schema, edit: Edit | None = None) -> list[Path]:
+        """New files with these columns. There are none if no row is left."""
+        if not files:
+            return []
+        rows, edited = (
+            Rows(schema),
+            [replace(file, edits=(*file.edits, edit)) if edit else file for file in files],
+        )
+        columns = Builder(rows.scan, Names()).select(rows.columns.values())
+        pieces = self.engine.read(FileFeed(edited, schema))
+        return self.written((self.engine.run(columns, piece) for piece in pieces), schema)
