@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.partitions import PARTITION_COLUMN, Window
-from lakelogic_dagster.datatypes import DATE, NULL, TEXT, TIMESTAMP, Kind
+from lakelogic_dagster.datatypes import BOOLEAN, DATE, NULL, TEXT, TIMESTAMP, Kind
 from lakelogic_dagster.errors import Fault
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.flow import RULE, Flow
@@ -83,15 +83,20 @@ def _is_inside(flow: Flow, value: Expr, window: Window) -> Expr:
             ops.test("ge", at, Literal(at.type, start)), ops.test("lt", at, Literal(at.type, end))
         )
 
-    def by_day(day: Expr) -> Expr:
-        return within(fit(day, DATE), window.start.date(), window.end.date())
+    instant, day = instant_or_day(value)
+    on_day = within(day, window.start.date(), window.end.date()) if day and has_days else None
+    if instant is None:
+        return on_day or ops.null(BOOLEAN)
+    at_instant = within(instant, *window.in_utc)
+    return ops.coalesce(at_instant, on_day) if on_day else at_instant
 
+
+def instant_or_day(value: Expr) -> tuple[Expr | None, Expr | None]:
+    """What dates a row. At most one of the two has a value."""
     if value.type == DATE:
-        return by_day(value)
+        return None, value
     if value.type in (TIMESTAMP, NULL):
-        return within(fit(value, TIMESTAMP), *window.in_utc)
+        return fit(value, TIMESTAMP), None
     text = value if value.type == TEXT else to_text(value)
     has_time = ops.matches(text, "[0-9][Tt ][0-9]")
-    return ops.when(
-        has_time, within(fit(text, TIMESTAMP), *window.in_utc), by_day(text) if has_days else None
-    )
+    return ops.when(has_time, fit(text, TIMESTAMP)), ops.when(ops.not_(has_time), fit(text, DATE))

@@ -7,7 +7,7 @@ from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.flow import Flow
 from lakelogic_dagster.plan.masking import Masks
 from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, INPUT, RECORD
-from lakelogic_dagster.plan.stages import Judged
+from lakelogic_dagster.plan.stages import DISCARDED, Judged
 from lakelogic_dagster.plan.writes import change_rows
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Expr
@@ -90,12 +90,16 @@ class SideOutputs:
         own = {**change_rows.ORIGIN, change_rows.KIND: TEXT}
         self.schemas[QUARANTINED_KEYS] = {**{name: good[name].type for name in names}, **own}
         for stage, outputs in zip(stages, self.of_stage, strict=True):
-            if stage.is_bad == ops.FALSE:
+            is_discard = stage.ledger.step == DISCARDED
+            if stage.is_bad == ops.FALSE and not is_discard:
                 continue
             key = [self._key_at(stage, name, good[name]) for name in names]
             may_have_one = ops.any_of(stage.is_unfit, ops.all_of(*map(ops.not_null, key)))
             is_known = all(name in stage.columns for name in names)
-            rows = stage.rows(flow.names, ops.all_of(stage.is_bad, may_have_one if is_known else ops.TRUE))
+            is_held = ops.all_of(stage.is_bad, may_have_one if is_known else ops.TRUE)
+            # The source still has a discarded record's key, if that can be told.
+            is_discarded = ops.all_of(stage.is_removed, *map(ops.not_null, key))
+            rows = stage.rows(flow.names, is_discarded if is_discard else is_held)
             values = [*key, *_origin(flow, stage).values(), ops.lit(change_rows.QUARANTINED)]
             outputs[QUARANTINED_KEYS] = rows.select(values)
 

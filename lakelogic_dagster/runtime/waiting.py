@@ -26,7 +26,10 @@ def waiting_files(contract: Contract, project: Project, lake: Lake) -> list[Wait
     """From a listing and the table's record. A file is only opened if it was consumed and touched since."""
     if contract.source.is_snapshot:
         return []
-    ledger, guide = manifests.read(lake.targets(contract).good.open()), Guide.of(contract)
+    table, guide = lake.targets(contract).good.open(), Guide.of(contract)
+    ledger = manifests.read(table)
+    if table.restored_to is not None:
+        ledger = ledger.restored(table.restored_to)
     return [
         WaitingFile(file.name, file.stamp or file.content.digest, _partition_of(file, contract))
         for file in find_inputs(contract, project, lake)

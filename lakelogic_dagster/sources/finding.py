@@ -43,6 +43,8 @@ class _Search:
     def takes(self, file: Parts) -> bool:
         if _is_hidden(file[-1]) or not self.enters(file[:-1]):
             return False
+        if self.is_recursive and not (self.glob or self.pattern):
+            return True
         lengths = range(len(file) + 1) if self.is_recursive else (len(file) - 1, len(file))
         if not any(_matches(file[:length], self.glob) for length in lengths):
             return False
@@ -132,7 +134,7 @@ def _find_local(path: Path, search: _Search, file_format: str | None) -> list[In
         )
     named = folder.resolve().parts
     found = {file: Folders(named, parts) for file, parts in _walk(folder.resolve(), (), search, frozenset())}
-    return [LocalFile(file, file_format, found[file]) for file in sorted(found)]
+    return [LocalFile(file, file_format, found[file]) for file in sorted(found, key=lambda file: file.parts)]
 
 
 def _canonical(file: Path) -> Path:

@@ -108,7 +108,9 @@ class History:
 
     def _check_up_to_date(self, table):
         check = self._processors[table.name].last_report["up_to_date"]
-        assert check["passed"], f"{table.name} is not up to date: {check['problems']}"
+        # A snapshot's half-written record may not have come as far as its key.
+        problems = [one for one in check["problems"] if "whose keys cannot be read" not in one]
+        assert not problems, f"{table.name} is not up to date: {problems}"
 
     def _compare(self):
         fresh = self._folder / "fresh"

@@ -146,6 +146,9 @@ def build():
     with_changes("prices", "scd2")
     in_two_files("products", primary_key=["id"])
     in_two_files("tiers", source=INCREMENTAL, primary_key=["id"], materialization={"strategy": "scd2"})
+    in_two_files("clicks", materialization={"strategy": "append"})
+    contract("click_copies", "", {"path": "table:clicks", **INCREMENTAL}, materialization={"strategy": "append"})
+    run("click_copies")
     partitioned()
     from_database()
     for table_format in ("parquet", "csv", "duckdb"):

@@ -1,5 +1,6 @@
 """A lake in stored format 1 is carried on. make_format_1.py shows what it holds."""
 
+from deltalake import DeltaTable
 import contextlib
 import sqlite3
 import tarfile
@@ -14,7 +15,7 @@ from lakelogic_dagster import DataProcessor, GateError
 # Upstream first.
 NAMES = [
     *("orders", "order_copies", "order_totals", "visits", "stock", "prices", "products", "tiers"),
-    *("events", "payments", "in_parquet", "in_csv", "in_duckdb"),
+    *("clicks", "click_copies", "events", "payments", "in_parquet", "in_csv", "in_duckdb"),
 ]
 DAYS = ["2024-03-01", "2024-03-02"]
 ORDERS = [*range(1, 10), 21]
@@ -63,8 +64,8 @@ def states():
     return sorted((row["id"], row["quarantine_state"]) for row in table("orders_quarantine"))
 
 
-def edit_orders(old, new):
-    contract = Path("contracts/orders.yaml")
+def edit_orders(old, new, name="orders"):
+    contract = Path(f"contracts/{name}.yaml")
     contract.write_text(contract.read_text().replace(old, new))
 
 
@@ -210,3 +211,35 @@ def test_decisions_outlast_a_full_refresh():
     assert (21, 3) in pairs("orders")
     assert (22, "discarded") in states()
     assert not quarantined("id", "orders")
+
+
+def let_rewrites_replace(name):
+    edit_orders("source:\n", "source:\n  on_rewrite: replace\n", name)
+
+
+def test_a_file_that_had_a_commit_of_its_own_is_replaced(engine):
+    let_rewrites_replace("clicks")
+    land("clicks/c", "4,1")
+    for name in ("clicks", "click_copies"):
+        run(name, engine)
+    land("clicks/a", "1,7", "8,7")
+    for name in ("clicks", "click_copies") * 2:
+        run(name, engine)
+    assert pairs("clicks") == pairs("click_copies") == [(1, 2), (1, 7), (3, 1), (4, 1), (8, 7)]
+    assert not quarantined("id", "clicks")
+
+
+@pytest.mark.parametrize(("name", "file"), [("orders", "b"), ("orders", "a"), ("clicks", "a"), ("in_csv", "a")])
+def test_rows_that_nothing_ties_to_their_file_are_replaced_only_by_a_full_refresh(name, file):
+    """They came with another file's, a replay has added to them, they were compacted, or there is no log."""
+    open_the_gate()
+    let_rewrites_replace(name)
+    if name == "clicks":
+        DeltaTable("lake/clicks").optimize.compact()
+    before = pairs(name)
+    land(f"{name}/{file}", "70,7")
+    with pytest.raises(GateError, match=rf"{file}\.csv cannot be replaced.*full refresh"):
+        run(name)
+    assert pairs(name) == before
+    run(name, full_refresh=True)
+    assert (70, 7) in pairs(name)

@@ -1,17 +1,11 @@
 """How a contract takes only the new rows of a table or a database, and whether it can."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-
-from sqlglot import exp
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import TEXT
 from lakelogic_dagster.errors import Fault
-from lakelogic_dagster.plan.links import step_sql
-from lakelogic_dagster.sql import syntax
-from lakelogic_dagster.sql.errors import SqlError
 
 _BY_FIELD = ("max_target", "lookback")
 
@@ -25,20 +19,6 @@ def uses_watermark(contract: Contract) -> bool:
     if not (source.is_delta or source.asset_key) or source.watermark_strategy == "delta_version":
         return source.type == "database"
     return not contract.is_keyed or source.lookback is not None or source.watermark_strategy in _BY_FIELD
-
-
-def _find(sql: str, *kinds: type[exp.Expr]) -> list[exp.Expr]:
-    with suppress(SqlError):
-        return list(syntax.parse(sql).find_all(*kinds))
-    return []
-
-
-def _aggregates(contract: Contract) -> bool:
-    """A window's own aggregate keeps the rows."""
-    found = (node for sql in step_sql(contract, queries=True) for node in _find(sql, exp.Group, exp.AggFunc))
-    return any(step.rollup or step.pivot for step in contract.transformations) or any(
-        not node.find_ancestor(exp.Window, exp.Where) for node in found
-    )
 
 
 @dataclass(frozen=True)
@@ -82,12 +62,6 @@ def _problems(contract: Contract) -> Iterator[tuple[str, str]]:
         yield "load_mode", "a database's new rows are known by a column that rises. Add 'watermark_field'."
     if marks and (problem := _of_type(contract)):
         yield problem
-    if marks and _aggregates(contract):
-        yield (
-            "watermark_field",
-            "the steps aggregate, so totals of the new rows alone would not be those of the source. "
-            "Read the source in full, or in time partitions.",
-        )
 
 
 def _of_type(contract: Contract) -> tuple[str, str] | None:

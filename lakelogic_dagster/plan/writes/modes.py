@@ -20,7 +20,7 @@ class Mode(enum.Enum):
 
 
 def mode_of(contract: Contract) -> Mode:
-    if _combines_rows(contract):
+    if contract.external_logic or compares_rows(contract):
         return Mode.REBUILD
     return Mode.KEYED if contract.is_keyed or deduplicates_across(contract) else Mode.PER_DELIVERY
 
@@ -41,9 +41,10 @@ def deduplicates_across(contract: Contract) -> bool:
     )
 
 
-def _combines_rows(contract: Contract) -> bool:
+def compares_rows(contract: Contract) -> bool:
+    """Deduplication aside, and whatever external logic may do."""
     steps = links.step_sql(contract, queries=True)
-    if contract.external_logic or any(map(links.combines_all_columns, steps)):
+    if any(map(links.combines_all_columns, steps)):
         return True
     # Most contracts plainly do not, and are spared a compilation.
     may_combine = contract.has_steps or any(

@@ -62,6 +62,11 @@ def _of_other_strategies(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
         (("natural_key",), contract.natural_key, ("merge", "scd2")),
         ((_WRITE, "on_missing"), how.on_missing, ("merge", "scd2")),
         (("source", "on_rewrite"), source.on_rewrite == "append", ("append", "merge", "scd2")),
+        (
+            ("source", "on_copy"),
+            "on_copy" in source.model_fields_set and source.on_copy != "load",
+            ("append",),
+        ),
     ]
     for path, is_given, strategies in needs:
         if is_given and contract.strategy not in strategies:

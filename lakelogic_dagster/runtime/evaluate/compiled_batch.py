@@ -71,8 +71,9 @@ class CompiledBatch:
         plan = compile_plan(contract, self._seen, self.stamp)
         if plan.needs_secret and not self.stamp.masking_secret:
             raise LakeLogicError(
-                f"{contract.name}: hashing needs a secret, or anyone could hash a guess and compare. Set "
-                f"${SECRET_VARIABLE} to a long random text, the same for every run."
+                f"{contract.name}: hashing needs a secret, also to deduplicate by a masked column, or anyone "
+                f"could hash a guess and compare. Set ${SECRET_VARIABLE} to a long random text, the same for "
+                "every run."
             )
         if missing := dict.fromkeys(
             name for relation in plan.relations for name in lacking(engine, relation)

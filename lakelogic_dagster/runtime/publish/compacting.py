@@ -63,6 +63,9 @@ def _runs(
     settings: Compaction, if_due: bool, is_quarantine: bool, files: Sequence[DataFile]
 ) -> list[list[DataFile]]:
     target_bytes = settings.target_size_mb << 20
+    if if_due and not is_quarantine and any(file.deliveries for file in files):
+        # Only its file ties a row without a number to its delivery.
+        files = [file for file in files if file.deliveries]
     runs = tiers.neighbours(files, target_bytes, by_numbering=is_quarantine)
     return tiers.due(runs, settings.min_files, target_bytes) if if_due else runs
 

@@ -60,7 +60,9 @@ def keeps_every_record(
             for name in keyed.content_columns(plan.request.contract, schema)
             if name in staged.of_source or name not in staged.schema
         ]
-        if not keeps(good, staged.accepted.rows, {name: schema[name] for name in compared}, compared):
+        if (good and not staged.tells_records_apart) or not keeps(
+            good, staged.accepted.rows, {name: schema[name] for name in compared}, compared
+        ):
             return False
         bad = rows_of_files(held.table, filter(earlier.may_be_in, held.table.data_files)) if held else []
         own = {

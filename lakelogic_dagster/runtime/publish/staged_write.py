@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.protocol import Piece, Sieve, Sifted, Sifter
+from lakelogic_dagster.names import squeezed_key
 from lakelogic_dagster.plan.model import Plan, Stage
 from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, Labels
 from lakelogic_dagster.plan.tracking import CLAIMS
@@ -49,6 +50,8 @@ class StagedWrite:
     private: Collection[str] = ()
     # Those of them that depend on nothing but the source.
     of_source: Collection[str] = ()
+    # Whether those tell records apart, as no column of the source is dropped or blanked out.
+    tells_records_apart: bool = False
     # Of each input.
     records: Sequence[int] = ()
 
@@ -96,7 +99,10 @@ def _described(plan: Plan) -> dict[str, object]:
     of_source = [
         name for name, origins in plan.lineage.items() if origins and not any(one.link for one in origins)
     ]
+    legible = (name for name in of_source if plan.labels.get(name, {}).get("masking") in (None, "hash"))
+    stored = {squeezed_key(one.column) for name in legible for one in plan.lineage[name]}
     return {
+        "tells_records_apart": stored >= set(map(squeezed_key, plan.source_types)),
         "schema": plan.good_schema,
         "labels": plan.labels,
         "private": plan.personal_columns,

@@ -14,7 +14,7 @@ from lakelogic_dagster.plan.writes.modes import Mode, mode_of
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.links import state_of
 from lakelogic_dagster.runtime.outcome import Outcome
-from lakelogic_dagster.runtime.publish import rewrites, up_to_date
+from lakelogic_dagster.runtime.publish import rewrites, stale_partitions, up_to_date
 from lakelogic_dagster.runtime.publish.load import Load, load_stamp
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite, private_staging, stage
 from lakelogic_dagster.runtime.publish.table_changes import table_changes
@@ -115,6 +115,7 @@ class TableRun:
                 )
             else:
                 with self._turn(committer, plan) as (committer, current):
+                    current = stale_partitions.noted(current, self._run.inputs.upstream, queries)
                     staged = staged.renumbered(current.first_number - plan.first_number, queries)
                     load = Load(committer, current, staged, report, queries, self._run.links, self._run.stamp)
                     written = load.commit([one.name for one in self._run.inputs])

@@ -108,6 +108,7 @@ class TableWrite:
                 rows_of_files(scope.table, files), self._stored_schema, leaving.without
             )
             self._added |= dict.fromkeys(rest, scope.table.partition_of(files[0]))
+        self.result.removed += [one for one in scope.files if one.name in plan.drop_files]
         before = sum(one.count_rows(scope.table.path) for one in self.result.removed)
         self.result.counts["taken_out"] = before - parquet.count_rows(self._added)
 

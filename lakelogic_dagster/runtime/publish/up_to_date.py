@@ -16,23 +16,28 @@ def problems_of(contract: Contract, fingerprint: str, ledger: Ledger) -> Iterato
         # No row is left of what came before the latest snapshot.
         order = ledger.in_order(loads)
         loads = order[order.index(latest[0]) :]
-    yield from _of_changed_contract([one for one in loads if one.fingerprint not in (None, fingerprint)])
+    yield from _of_changed_contract(
+        contract, [one for one in loads if one.fingerprint not in (None, fingerprint)]
+    )
     if contract.is_keyed and latest and ledger.facts.missing_keys:
         yield from _of_missing_keys(contract, latest, ledger.facts.missing_keys)
     if lost := sorted({one.name for one in ledger.entries.values() if one.is_lost and one.kind == "file"}):
         yield f"A restore took back {some_of(lost)}, which is gone. Put it back, or run a full refresh."
+    if stale := ledger.facts.stale_partitions:
+        yield f"{contract.source.path} has changed in {some_of(stale)} since that was run. Run it again."
     if ledger.facts.problem:
         yield f"{ledger.facts.problem} {REFRESH}."
 
 
-def _of_changed_contract(stale: Sequence[LedgerEntry]) -> Iterator[str]:
+def _of_changed_contract(contract: Contract, stale: Sequence[LedgerEntry]) -> Iterator[str]:
     if names := sorted({one.name for one in stale if one.records}):
         partitions = sorted({one.partition for one in stale if one.partition and one.records})
         again = f"{REFRESH} of {some_of(partitions)}" if partitions else REFRESH
+        history = ", so earlier versions may go" * (contract.strategy == "scd2")
         yield (
-            f"The contract's types, steps, rules or masking have changed since {some_of(names)} was loaded, "
+            f"The contract's types, steps, rules or masking have changed since the load of {some_of(names)}, "
             f"so stored rows may differ from what it gives now. {again} to judge them again; that keeps "
-            "only what the source still has."
+            f"only what the source still has{history}."
         )
 
 

@@ -119,6 +119,9 @@ class TableFacts(NamedTuple):
     restored_to: int | None = None
     # What is wrong with the table until a full refresh.
     problem: str | None = None
+    # The latest version of its upstream that a partition read, and those that lack changes up to that.
+    upstream_seen: str | None = None
+    stale_partitions: Sequence[str] = ()
     # Of the deliveries that this commit or an earlier one ended, some are forgotten.
     forgotten: int = 0
 

@@ -34,10 +34,10 @@ def _date_in(path: str) -> tuple[datetime.datetime, int] | None:
 
 
 def dated_folder(source: Input) -> str | None:
-    """The folder that has a date, unless the file has one of its own."""
-    path = source.below if isinstance(source, FileInput) else ""
-    found = _date_in(path)
-    return path[: path.index("/", found[1])] if found and "/" in path[found[1] :] else None
+    """The folder that has a date, whatever dates the names of its files have."""
+    folder = source.below.rpartition("/")[0] + "/" if isinstance(source, FileInput) else ""
+    found = _date_in(folder)
+    return folder[: folder.index("/", found[1])] if found else None
 
 
 def date_deliveries(plan: LoadPlan) -> None:

@@ -166,7 +166,7 @@ class _FilePlanner:
 
     def _follow_moves(self, inputs: Sequence[Input]) -> None:
         """A new name for bytes that are no longer under their old one. To a history, it is news."""
-        if self._contract.applies_files_in_turn:
+        if self._contract.applies_files_in_turn or names_recur(self._contract):
             return
         new = {
             _bytes_of(one.name, self._content(one).digest): one
@@ -272,7 +272,11 @@ class _FilePlanner:
         if kept is not None or policy == "replace" or is_unpublished or is_proven:
             self._replace(source, version, original)
         elif self._request.mode is Mode.REBUILD and not contract.applies_files_in_turn and not policy:
-            self.plan.gates.append(undecided_rewrite(source.name))
+            self.plan.gates.append(
+                f"{source.name} was rewritten, and the contract compares or combines rows. Set source."
+                "on_rewrite to replace if that is a correction. If each delivery has this name, append them "
+                "to a table of their own and read that table here."
+            )
         elif not self._appends:
             self._add(source, names=[last.name])
             self.plan.repeated += known

@@ -3,7 +3,7 @@
 import dataclasses
 import datetime
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,6 +75,8 @@ class LoadPlan:
     replaces_all: bool = False
     # Whether the rows go that nothing ties to a delivery.
     drops_untied: bool = False
+    # The table's files that hold the rows of dropped deliveries which have no numbers.
+    drop_files: Collection[str] = ()
     # Deliveries that stay in force, but whose quarantined rows all make way, or those that are read again.
     superseded: list[LedgerEntry] = field(default_factory=list)
     repeated: list[LedgerEntry] = field(default_factory=list)
@@ -153,7 +155,10 @@ class LoadPlan:
         self.drop += entries
 
     def keep_all(self) -> None:
-        """A batch of no rows replaces nothing, but for an earlier one like it."""
+        """A batch of no rows replaces nothing, but for an earlier one like it, or a file that it corrects."""
+        if not self.replaces_all and all(self.ledger.root_of(one).kind == "file" for one in self.drop):
+            self.superseded = []
+            return
         again = {one.entry.name for one in self.read}
         self.drop = [one for one in self.drop if one.name in again and not one.records and one.parent is None]
         self.replaces_all, self.superseded = False, []

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.names import some_of
-from lakelogic_dagster.plan.writes.modes import Mode
 from lakelogic_dagster.sources.inputs import Delivery, Input
 from lakelogic_dagster.sources.portions import reading
 from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.planner import dating, files, snapshots
 from lakelogic_dagster.storage.planner.found import Found
 from lakelogic_dagster.storage.planner.load_plan import REFRESH, LoadPlan, LoadRequest
+from lakelogic_dagster.storage.planner.untied_rows import check_ties
 from lakelogic_dagster.storage.tables.table import Table
 
 
@@ -26,7 +26,7 @@ def plan_load(ledger: Ledger, found: Found, request: LoadRequest, table: Table) 
     _check_partition(plan, found)
     plan.drop = ledger.with_replays(plan.drop)
     plan.superseded, plan.repeated = map(ledger.with_replays, (plan.superseded, plan.repeated))
-    _check_ties(plan)
+    check_ties(plan, table)
     if request.contract.is_keyed:
         dating.date_deliveries(plan)
     plan.problems += files.passed_over(ledger, found, request)
@@ -119,28 +119,4 @@ def _check_partition(plan: LoadPlan, found: Found) -> None:
         raise SourceError(
             f"{some_of(others)}: the partition {request.partition} was loaded from this, which is not "
             f"among the inputs now, so replacing it could lose rows. {REFRESH} to do so all the same."
-        )
-
-
-def _check_ties(plan: LoadPlan) -> None:
-    """Rows that nothing ties to their delivery can only go all together."""
-    request = plan.request
-    if plan.replaces_all or not any(one.is_untied for one in plan.drop):
-        return
-    dropped = {one.number for one in plan.drop}
-    others = plan.ledger.of_partition(request.partition if request.contract.has_slices else None)
-    if all(one.number in dropped for one in others if one.is_untied):
-        plan.drops_untied = True
-        return
-    again = {one.entry.digest for one in plan.read}
-    if request.contract.is_keyed and all(one.digest in again for one in plan.drop if one.is_untied):
-        # The same rows come again, on top of those that the table had.
-        plan.read = [replace(one, entry=one.entry._replace(is_untied=True)) for one in plan.read]
-        return
-    if request.mode is not Mode.REBUILD or not plan.gates:
-        names = sorted({one.name for one in plan.drop if one.is_untied})
-        plan.gates.append(
-            f"{some_of(names)} cannot be replaced: it was loaded before the table kept delivery numbers, so "
-            f"nothing says which rows are its own. {REFRESH} with every file in place, or put the file back "
-            "as it was."
         )

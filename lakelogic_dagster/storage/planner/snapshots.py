@@ -6,7 +6,7 @@ from typing import Any
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.plan.writes.increments import uses_watermark
-from lakelogic_dagster.plan.writes.modes import Mode
+from lakelogic_dagster.plan.writes.modes import Mode, compares_rows
 from lakelogic_dagster.sources.delta import TableInput
 from lakelogic_dagster.sources.inputs import Delivery, Input
 from lakelogic_dagster.sources.table_log import RewrittenError
@@ -62,7 +62,13 @@ def plan_source(plan: LoadPlan, found: Found, table: Table) -> LoadPlan:
         _partition(plan, found, earlier)
     elif upstream and plan.follows_table and _mirrors(contract, upstream, request.mode):
         _follow(plan, found, upstream, earlier)
-    elif has_watermark(contract, source) and not plan.follows_table and request.mode is not Mode.REBUILD:
+    elif has_watermark(contract, source) and not plan.follows_table:
+        if request.mode is Mode.REBUILD and compares_rows(contract):
+            raise SourceError(
+                f"{source.name}: the steps compare or combine rows, so they cannot be given only those past "
+                "a watermark. Load them into a table of their own and read that table here, or read the "
+                "source in full or in time partitions."
+            )
         _by_watermark(plan, source, earlier, table)
     elif upstream and last and contract.takes_inputs_once and not is_unchanged(last, source, found):
         _by_version(plan, found, upstream, earlier)
@@ -74,7 +80,8 @@ def plan_source(plan: LoadPlan, found: Found, table: Table) -> LoadPlan:
 def _mirrors(contract: Contract, upstream: Upstream, mode: Mode) -> bool:
     """A history is worked out again only from a table that keeps every change, each with its time."""
     keeps_changes = upstream.is_appended and bool(contract.change_time_field) and mode is not Mode.REBUILD
-    return contract.strategy != "scd2" or (keeps_changes and contract.materialization.on_missing is None)
+    missing = contract.materialization.on_missing
+    return keeps_changes and not missing if contract.strategy == "scd2" else missing in (None, "delete")
 
 
 def _partition(plan: LoadPlan, found: Found, earlier: Sequence[LedgerEntry]) -> None:

@@ -67,12 +67,21 @@ class Upstream:
         entries = self.ledger.in_order(self.ledger.in_force)
         untied = [one.written for one in entries if one.is_untied]
         return [
-            (None, max(untied, default=0)),
+            # A sum, so that it changes when one of them goes.
+            (None, sum(untied)),
             *((one.number, one.written) for one in entries if not one.is_untied),
         ]
 
     def changes_since(self, digest: str) -> TableChanges:
         return self._source.changes_since(digest)
+
+    @property
+    def source(self) -> TableInput:
+        return self._source
+
+    @property
+    def table(self) -> Table:
+        return self._opened[0]
 
     def rows_added(self, changes: TableChanges) -> Input | None:
         """Raises `RewrittenError`."""
@@ -113,11 +122,11 @@ class Upstream:
         numbers = sorted(number for number, _ in self._items if number is not None)
         lows = dict(zip(numbers, [1, *(number + 1 for number in numbers)], strict=False))
         ranges: list[NumberRange] = []
-        for (_, before), (number, written) in itertools.pairwise([(None, 0), *self._items[start:]]):
+        for (last, before), (number, written) in itertools.pairwise([(None, 0), *self._items[start:]]):
             low = 0 if number is None else lows[number]
             high = 2**63 - 1 if number == (numbers[-1] if numbers else None) else number or 0
             # Rows that were written again lie after those of later deliveries.
-            if ranges and ranges[-1].high + 1 == low and written >= before:
+            if ranges and ranges[-1].high + 1 == low and (last is None or written >= before):
                 low = ranges.pop().low
             ranges.append(NumberRange(low, high))
         return ranges

@@ -28,6 +28,7 @@ from lakelogic_dagster.sources.delta import (
     TableInput,
     open_snapshot,
 )
+from lakelogic_dagster.sources.delta_log import read_commit
 from lakelogic_dagster.sources.locations import LocalLocation, Location
 from lakelogic_dagster.storage.guard import OvertakenError, writing
 from lakelogic_dagster.storage.tables import (
@@ -92,6 +93,16 @@ class LoggedTable(Table):
         with writing(self.path):
             commit_id = restores.restored_commit(self.path, self.version)
         return None if commit_id == self._commit_id else commit_id
+
+    def commits_of_files(self) -> Mapping[str, int]:
+        found: dict[str, int] = {}
+        with writing(self.path):
+            for version in range(self.version, -1, -1):
+                if (commit := read_commit(self.path, version)) is None:
+                    break
+                for ours in (one for one in commit.of_kind("txn") if one["appId"] == APPLICATION):
+                    found |= dict.fromkeys(commit.paths("add"), ours["version"])
+        return found
 
     def transaction(self, application: str) -> int | None:
         with writing(self.path):

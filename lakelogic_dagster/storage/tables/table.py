@@ -115,6 +115,10 @@ class Table(ABC):
         """If a restore has taken commits of ours back: the commit id of the last that stands, or 0."""
         return None
 
+    def commits_of_files(self) -> Mapping[str, int]:
+        """By a file's name, the commit of ours that added it, as far as a log remembers."""
+        return {}
+
     def check_writable(self) -> None:
         """Raise `StorageError` if another writer has set up something that a commit would pass by."""
         return
