@@ -19,8 +19,8 @@ from lakelogic_dagster.sql.scope import Environment, Scope
 _SET_OPERATIONS: dict[type, str] = {exp.Union: "union", exp.Intersect: "intersect", exp.Except: "except"}
 
 
-def bind_query(sql: str, environment: Environment) -> Table:
-    tree = syntax.parse(sql)
+def bind_query(sql: str | exp.Expr, environment: Environment) -> Table:
+    tree = syntax.parse(sql) if isinstance(sql, str) else sql
     if not isinstance(tree, exp.Query):
         raise SqlError("this must be a query, such as SELECT * FROM source.")
     return _query(tree, Scope(environment, _query))

@@ -13,6 +13,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -54,6 +55,7 @@ class Scene:
     table_format: str
     keys: dict = field(default_factory=dict)
     quarantine_format: str | None = None
+    name: str = "sample"
 
     def __post_init__(self):
         self.folder = Path.cwd()
@@ -81,13 +83,13 @@ class Scene:
         return points
 
     def good(self):
-        return sorted(map(_lasting, stored_rows(self.table_format)))
+        return sorted(map(_lasting, stored_rows(self.table_format, self.name)))
 
     def state(self):
         # One connection keeps the database loaded for all the others.
         database = Path("lake/lake.duckdb")
         with duckdb.connect(database) if database.exists() else nullcontext():
-            bad = stored_rows(self.quarantine_format or self.table_format, "sample_quarantine")
+            bad = stored_rows(self.quarantine_format or self.table_format, f"{self.name}_quarantine")
             landed = [(str(one), one.read_text()) for one in _files("in") + _files("old")]
             return [self.good(), sorted(map(_lasting, bad)), landed]
 
@@ -175,6 +177,32 @@ def archiving():
     steps.run()
     write("in/a.csv", SECOND)
     return Scene("delta")
+
+
+def correction(**keys):
+    """The replayed row is taken back, and comes again with the new version."""
+    write("c.yaml", contract_of(FIELDS, source={"path": "in", "on_rewrite": "replace"}, **keys))
+    write("in/a.csv", FIRST + "-1,z,2024-01-01\n")
+    write("in/b.csv", SECOND)
+    steps.run()
+    quarantine = DataProcessor("c.yaml").quarantine
+    (row,) = (one for one in quarantine.list() if one["record"]["v"] == "z")
+    quarantine.replay({row["row_id"]: {"id": "7"}})
+    write("in/a.csv", FIRST.replace("2,b", "2,e") + "-1,z,2024-01-01\n-2,w,2024-01-01\n")
+    return Scene("delta")
+
+
+def correction_with_a_change_log():
+    return correction(transformations=[{"deduplicate": {"on": ["id"], "sort_by": ["v"]}}])
+
+
+def migration():
+    with tarfile.open(Path(__file__).parents[1] / "migration" / "format_1.tar.gz") as archive:
+        archive.extractall(filter="data")
+    contract = Path("contracts/stock.yaml").read_text()
+    write("c.yaml", contract.replace("../landing", "landing"))
+    write("landing/stock/c.csv", "id,qty,op,at\n1,9,U,2024-03-01 00:00:00\n5,0,I,2024-03-01 00:00:00\n")
+    return Scene("delta", name="stock")
 
 
 SPECIAL = [
@@ -279,6 +307,17 @@ def test_nor_in_other_kinds_of_run(make_scene, in_processes):
         kill(in_processes, scene, step)
     if IS_LONG:
         fail(scene, last)
+
+
+@pytest.mark.parametrize("make_scene", [correction, correction_with_a_change_log, migration])
+def test_nor_where_stored_rows_are_taken_back_or_carried_on(make_scene, in_processes):
+    scene = make_scene()
+    for step, name in enumerate(scene.steps):
+        if IS_LONG or name.startswith("create_") or scene.steps[step - 1].startswith("create_"):
+            kill(in_processes, scene, step)
+    scene.restore()
+    assert sorted(in_processes(*[scene.job("polars", meets=2)] * 2)) in ([0, OVERTAKEN], [0, 0])
+    scene.check_recovery("two writers")
 
 
 def test_nor_while_a_landing_file_is_archived(in_processes):

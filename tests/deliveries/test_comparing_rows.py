@@ -56,7 +56,6 @@ def test_an_aggregate_covers_every_delivery_and_needs_its_files(engine):
 
 
 @pytest.mark.parametrize("keys", [{}, {"primary_key": ["id"]}], ids=["append", "merge"])
-@pytest.mark.xfail(strict=True, reason="Each frame is aggregated alone")
 def test_an_aggregate_covers_frames_or_refuses_them(keys):
     totals = Table(sql=SUM, **keys).run([{"id": 1, "amount": 5}])
     with contextlib.suppress(GateError):
@@ -64,7 +63,6 @@ def test_an_aggregate_covers_frames_or_refuses_them(keys):
     assert totals.rows() == [(1, 7)] or totals.problems
 
 
-@pytest.mark.xfail(strict=True, reason="A file that is not named counts as gone")
 def test_an_aggregate_covers_files_that_are_named_one_by_one():
     totals = Table(sql=SUM)
     totals.run(land("a", "1,5"))
@@ -181,7 +179,6 @@ def holds(path, content, text):
     return text in (str(pq.read_table(path).to_pydict()) if content[:4] == b"PAR1" else repr(content))
 
 
-@pytest.mark.xfail(strict=True, reason="Old claims no longer match")
 def test_deduplication_on_a_masked_key_outlasts_a_new_secret_or_says_so(monkeypatch):
     fields = {**ORDER, "email": {"type": "string", "masking": "redact"}}
     people = Table(fields=fields, transformations=[{"deduplicate": {"on": ["email"]}}])
@@ -232,7 +229,6 @@ def test_a_unique_rule_covers_other_partitions():
     assert orders.run(partition="2024-01-01").run(partition="2024-01-02").rules_passed == [False]
 
 
-@pytest.mark.xfail(strict=True, reason="Only the batch is judged")
 def test_a_unique_rule_covers_a_redacted_column_or_says_that_it_cannot():
     fields = {**ORDER, "email": {"type": "string", "masking": "redact"}}
     people = Table(fields=fields, quality={"dataset_rules": [{"unique": "email"}]})
@@ -276,7 +272,6 @@ def test_a_delete_needs_only_its_key_and_an_older_change_does_not_bring_the_row_
         },
         pytest.param(
             {"sql": "SELECT * FROM source WHERE amount > 0"},
-            marks=pytest.mark.xfail(strict=True, reason="The step drops the delete"),
         ),
         pytest.param(
             {
@@ -285,7 +280,6 @@ def test_a_delete_needs_only_its_key_and_an_older_change_does_not_bring_the_row_
                     {"explode": {"field": "all", "output": "one"}},
                 ]
             },
-            marks=pytest.mark.xfail(strict=True, reason="The step drops the delete"),
         ),
     ],
     ids=["rule", "filter", "deduplicate", "derived rule", "sql", "explode"],

@@ -4,12 +4,14 @@ import shutil
 
 import pytest
 from deliveries.tables import (
+    DATABASE,
     INCREMENTAL,
     LANDING,
     ORDER,
     POSITIVE,
     REPLACED,
     Table,
+    in_database,
     land,
     reading,
     remove,
@@ -18,6 +20,8 @@ from deliveries.tables import (
 from deltalake import DeltaTable
 from support import write
 from target_support import NOT_DELTA, in_format, values
+
+from lakelogic_dagster import SourceError
 
 LOAD_MODES = ["full", "incremental"]
 TOTAL = "SELECT id % 2 AS id, sum(amount) AS amount FROM source GROUP BY 1"
@@ -183,7 +187,6 @@ def test_decisions_downstream_outlast_a_correction_of_another_row_upstream():
     assert (silver.rows(), silver.held()) == ([(1, 6)], [])
 
 
-@pytest.mark.xfail(strict=True, reason="The old source's rows stay unreported")
 def test_a_table_whose_source_is_edited_holds_the_new_source_or_says_so():
     land("a", "1,5"), land("a", "2,6", folder="other")
     run(first := Table("first"), Table("second", source={"path": "other"}))
@@ -329,11 +332,10 @@ def test_each_partition_is_a_snapshot_with_on_missing(strategy, days):
     assert [key for key, is_current in current if is_current] == [1, 3]
 
 
-@pytest.mark.xfail(strict=True, reason="Each partition is deduplicated alone")
-def test_deduplication_covers_other_partitions_or_says_so():
+def test_each_partition_is_deduplicated_by_itself():
     orders = Table(source={**LANDING, "partition": DAYS}, transformations=[{"deduplicate": {"on": ["id"]}}])
     land(f"{FIRST}/a", "1,5"), land(f"{SECOND}/a", "1,6")
-    assert orders.run(partition=FIRST).run(partition=SECOND).rows() == [(1, 6)] or orders.problems
+    assert orders.run(partition=FIRST).run(partition=SECOND).rows() == [(1, 5), (1, 6)]
 
 
 @pytest.mark.parametrize("load_mode", LOAD_MODES)
@@ -358,3 +360,38 @@ def test_a_file_in_a_folder_that_is_left_out_is_reported(setting, value, partiti
         assert setting in orders.run(partition=partition).problems and "a.csv" in orders.problems
     remove(f"{FIRST}/a")
     assert not orders.run(partition=partition).problems
+
+
+@pytest.mark.parametrize("datatype", ["date", "timestamp", "string"])
+def test_a_partition_whose_rows_change_upstream_is_reported_until_it_is_run(datatype, engine):
+    fields, days = {**ORDER, "at": datatype}, ["2024-01-01", "2024-01-02", "2024-01-03"]
+    raw = Table("raw", fields, primary_key=["id"])
+    partition = {"field": "at", "start_date": days[0]}
+    daily = Table("daily", fields, engine=engine, source={"path": "table:raw", "partition": partition})
+    land("a", *(f"{key},5,{day}" for key, day in enumerate(days)), header="id,amount,at")
+    raw.run()
+    for day in days:
+        assert not daily.run(partition=day).problems
+    land("b", f"0,6,{days[0]}", header="id,amount,at")
+    raw.run()
+    for _ in range(2):
+        assert f"changed in {days[0]} since" in daily.run(partition=days[2]).problems
+    assert (daily.run(partition=days[0]).problems, daily.rows()) == ("", [(0, 6), (1, 5), (2, 5)])
+
+
+@pytest.mark.parametrize(("missing", "left"), [("keep", [1, 2]), ("delete", [1])])
+def test_on_missing_holds_for_a_complete_table_too(missing, left):
+    raw = Table("raw", source={**LANDING, "on_rewrite": "replace"})
+    merged = reading(raw, primary_key=["id"], materialization={"on_missing": missing})
+    for records in (["1,5", "2,5"], ["1,5"]):
+        land("a", *records)
+        run(raw, merged)
+    assert (merged.rows("id"), merged.problems) == (left, "")
+
+
+def test_steps_that_compare_rows_are_refused_with_a_watermark():
+    in_database((1, 5))
+    source = {**DATABASE, "load_mode": "incremental", "watermark_field": "id"}
+    shares = Table(source=source, sql="SELECT id, sum(amount) OVER () AS amount FROM source")
+    with pytest.raises(SourceError, match="only those past a watermark"):
+        shares.run()

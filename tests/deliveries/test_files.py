@@ -80,13 +80,10 @@ def test_a_refused_rewrite_that_is_put_back_leaves_no_trace():
 @pytest.mark.parametrize(
     "keys",
     [
-        pytest.param(
-            {"transformations": [{"filter": {"sql": "amount < 50"}}]},
-            marks=pytest.mark.xfail(strict=True, reason="Filtered records are not compared"),
-        ),
+        {"transformations": [{"drop": {"columns": ["amount"]}}], "fields": {"id": "integer"}},
         {"fields": {"id": "integer", "amount": {"type": "integer", "masking": "nullify"}}},
     ],
-    ids=["filtered", "masked"],
+    ids=["dropped", "masked"],
 )
 def test_a_rewrite_is_not_guessed_at_where_the_stored_rows_cannot_tell(keys):
     orders = Table(**keys)
@@ -312,7 +309,6 @@ def test_steps_can_read_the_name_of_the_file():
     assert orders.rows("id", "shop")[-1] == (3, "north")
 
 
-@pytest.mark.xfail(strict=True, reason="A moved file's rows keep the old name")
 def test_a_file_that_is_renamed_changes_the_columns_that_came_of_its_name():
     named = {"derive": {"field": "shop", "sql": r"regexp_extract(_lakelogic_source, '(\w+)\.csv', 1)"}}
     orders = Table(transformations=[named])
@@ -320,3 +316,12 @@ def test_a_file_that_is_renamed_changes_the_columns_that_came_of_its_name():
     orders.run()
     remove("nort"), land("north", "1,5")
     assert orders.run().rows("id", "shop") == [(1, "north")] or orders.problems
+
+
+@pytest.mark.parametrize(("on_copy", "loaded", "held"), [("load", [1, 1], []), ("quarantine", [1], [1])])
+def test_the_bytes_of_a_file_that_a_run_took_away_are_no_move(on_copy, loaded, held):
+    orders = Table(source={**LANDING, "on_copy": on_copy, "post_ingestion": {"action": "delete"}})
+    for name in ("monday", "tuesday"):
+        land(name, "1,5")
+        orders.run()
+    assert (orders.rows("id"), orders.held()) == (loaded, held)

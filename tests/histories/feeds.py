@@ -56,6 +56,9 @@ class Feed:
         """Whether the landing folder has all that a restore to the run which left `loaded` takes back."""
         if any(loaded.get(name) != file for name, file in self._deleted.items()):
             return False
+        # A replay, and a copy that took its original's place, come again only with their files.
+        if self._deleted and (self._amounts or self._copies):
+            return False
         is_moved = any(name not in self._files | self._deleted for name in loaded)
         # Loaded again, a copy could pass for the original, or for a move.
         is_settled = [

@@ -147,7 +147,9 @@ def build():
     in_two_files("products", primary_key=["id"])
     in_two_files("tiers", source=INCREMENTAL, primary_key=["id"], materialization={"strategy": "scd2"})
     in_two_files("clicks", materialization={"strategy": "append"})
-    contract("click_copies", "", {"path": "table:clicks", **INCREMENTAL}, materialization={"strategy": "append"})
+    contract(
+        "click_copies", "", {"path": "table:clicks", **INCREMENTAL}, materialization={"strategy": "append"}
+    )
     run("click_copies")
     partitioned()
     from_database()

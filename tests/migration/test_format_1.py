@@ -1,12 +1,12 @@
 """A lake in stored format 1 is carried on. make_format_1.py shows what it holds."""
 
-from deltalake import DeltaTable
 import contextlib
 import sqlite3
 import tarfile
 from pathlib import Path
 
 import pytest
+from deltalake import DeltaTable
 from support import published, quarantined, table, write
 from target_support import NOT_DELTA, stored_rows
 
@@ -229,7 +229,9 @@ def test_a_file_that_had_a_commit_of_its_own_is_replaced(engine):
     assert not quarantined("id", "clicks")
 
 
-@pytest.mark.parametrize(("name", "file"), [("orders", "b"), ("orders", "a"), ("clicks", "a"), ("in_csv", "a")])
+@pytest.mark.parametrize(
+    ("name", "file"), [("orders", "b"), ("orders", "a"), ("clicks", "a"), ("in_csv", "a")]
+)
 def test_rows_that_nothing_ties_to_their_file_are_replaced_only_by_a_full_refresh(name, file):
     """They came with another file's, a replay has added to them, they were compacted, or there is no log."""
     open_the_gate()

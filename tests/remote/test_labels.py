@@ -3,7 +3,7 @@
 import pytest
 from support import contract_of
 
-from lakelogic_dagster import DataProcessor, GateError
+from lakelogic_dagster import DataProcessor
 from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.runtime.inputs import find_inputs
@@ -35,8 +35,7 @@ def test_labels_last_as_long_as_their_rows(publish):
     assert publish([{"a": "x", "b": "y"}], {}, "overwrite") == {}
 
 
-def test_masked_values_do_not_join_unmasked_ones(publish):
+def test_a_column_with_masked_and_plain_values_does_not_pass_for_masked(publish):
     publish([{"a": "x"}], {"a": PII})
-    with pytest.raises(GateError, match="the masking of 'a' changing from none to hash"):
-        publish([{"a": "x", "new": "y"}], {"a": HASHED, "new": HASHED})
+    assert publish([{"a": "x", "new": "y"}], {"a": HASHED, "new": HASHED}) == {"a": PII, "new": HASHED}
     assert publish([{"a": "x", "new": "y"}], {"a": HASHED, "new": HASHED}, "overwrite")["a"] == HASHED

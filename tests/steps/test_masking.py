@@ -95,10 +95,18 @@ def test_a_value_is_hashed_once_and_keys_still_match(processor):
     assert (rows(good), column(bad, "buyer")) == ([{"buyer": hashed("kim"), "city": "Oslo"}], [hashed("lee")])
 
 
-def test_a_table_never_mixes_masked_and_plain_values(processor):
+def test_new_masking_applies_at_once_and_the_plain_values_are_reported(processor):
     processor({"v": "string"}).run([{"v": "a"}], materialize=True)
+    edited = processor({"v": masked("hash")})
+    edited.run([{"v": "b"}], materialize=True)
+    assert set(published("v")) == {"a", hashed("b")}
+    assert "masking have changed" in edited.last_report["up_to_date"]["problems"][0]
+
+
+def test_a_key_is_never_stored_in_two_forms(processor):
+    processor({"v": "string"}, primary_key=["v"]).run([{"v": "a"}], materialize=True)
     with pytest.raises(GateError, match="masking of 'v'"):
-        processor({"v": masked("hash")}).run([{"v": "b"}], materialize=True)
+        processor({"v": masked("hash")}, primary_key=["v"]).run([{"v": "b"}], materialize=True)
 
 
 def test_hashing_without_a_secret_is_refused(processor, monkeypatch):

@@ -3,11 +3,13 @@
 import re
 from dataclasses import replace
 
+from sqlglot import exp
+
 from lakelogic_dagster.contract import steps
 from lakelogic_dagster.names import matches, suggest
 from lakelogic_dagster.plan.flow import Flow, find_column
 from lakelogic_dagster.plan.steps.constants import or_default
-from lakelogic_dagster.sql import syntax
+from lakelogic_dagster.sql import ops, syntax
 from lakelogic_dagster.sql.binding import bind_query
 from lakelogic_dagster.sql.builder import Table
 from lakelogic_dagster.sql.errors import SqlError
@@ -17,8 +19,26 @@ from lakelogic_dagster.sql.syntax import quoted_name, quoted_text
 
 def run_sql(flow: Flow, sql: str, name: str) -> None:
     flow.claim(name, reshapes=True)
-    result = spelled_as_fields(bind_query(sql, flow.environment(flow.table)), flow)
+    result = spelled_as_fields(bind_query(_sparing_deletes(sql, flow), flow.environment(flow.table)), flow)
     flow.become(result, one_per_record=bool(result.carried) and _keeps_rows_apart(result.relation))
+
+
+def _sparing_deletes(sql: str, flow: Flow) -> exp.Expr:
+    """As in a filter, a delete that lacks the values for a plain query's WHERE is kept."""
+    tree, source = syntax.parse(sql), flow.contract.source
+    if flow.is_delete == ops.FALSE or not (isinstance(tree, exp.Select) and tree.args.get("where")):
+        return tree
+    table = tree.args["from_"].this if tree.args.get("from_") else None
+    is_plain = not (tree.args.get("group") or any(one.find(exp.AggFunc) for one in tree.expressions))
+    if not (is_plain and isinstance(table, exp.Table) and table.name.lower() == "source"):
+        return tree
+    operation = f"{quoted_name(table.alias_or_name)}.{quoted_name(flow.name_of(source.cdc_op_field or ''))}"
+    values = ", ".join(quoted_text(str(one)) for one in source.cdc_delete_values)
+    kept = syntax.parse(f"coalesce(NULL, CAST({operation} AS VARCHAR) IN ({values}))").copy()
+    spared = tree.copy()
+    next(kept.find_all(exp.Null)).replace(spared.args["where"].this.copy())
+    spared.args["where"].set("this", kept)
+    return spared
 
 
 def spelled_as_fields(table: Table, flow: Flow) -> Table:

@@ -69,4 +69,4 @@ def join(flow: Flow, step: steps.Join, name: str) -> None:
     if adds_link_rows:
         flow.become(flow.table, one_per_record=False)
     if step.type in ("inner", "right"):
-        flow.remove(ops.all_of(ops.not_null(is_ours), ops.is_null(key)))
+        flow.remove(ops.all_of(ops.not_null(is_ours), ops.is_null(key), ops.not_(flow.is_delete)))

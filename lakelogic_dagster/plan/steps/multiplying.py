@@ -27,7 +27,8 @@ def _each(flow: Flow, values: Expr, name: str) -> Column:
     item, position = flow.names.column(values.type.element), flow.names.column(INT64)
     flow.rows.reset(Unnest(flow.rows.relation, padded, item, position))
     flow.number_parts(name, position, count)
-    flow.remove(is_empty, keeping=[item])
+    # A delete lacks the list.
+    flow.remove(ops.all_of(is_empty, ops.not_(flow.is_delete)), keeping=[item])
     return item
 
 

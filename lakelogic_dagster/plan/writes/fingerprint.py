@@ -3,13 +3,17 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.variables import expanded
 from lakelogic_dagster.names import matches, squeezed_key
+from lakelogic_dagster.plan.quarantine import SOURCE_COLUMN
 from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.plan.rulebook import rulebook
+from lakelogic_dagster.plan.shape import SECRET_VARIABLE
+from lakelogic_dagster.plan.writes.increments import deduplications
 from lakelogic_dagster.sql import syntax
 
 _CLOCK = re.compile(r"\b(current_(date|timestamp)|now|today)\b", re.IGNORECASE)
@@ -38,8 +42,18 @@ def fingerprint(contract: Contract) -> str:
         contract.change_time_field if contract.is_keyed else None,
         None if contract.source.is_snapshot else contract.materialization.on_missing,
         _logic(contract),
+        [contract.strategy, sorted(map(squeezed_key, contract.business_key)) * contract.is_keyed],
+        contract.source.table,
+        os.environ.get(SECRET_VARIABLE) if _hashes(contract) else None,
     ]
     return hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _hashes(contract: Contract) -> bool:
+    """Whether the masking secret goes into stored values, or into the keys of a deduplication."""
+    masked = [one.name for one in contract.fields if one.masking]
+    keys = (name for step in deduplications(contract) for name in step.on or masked)
+    return any(one.masking == "hash" for one in contract.fields) or any(matches(one, masked) for one in keys)
 
 
 def _logic(contract: Contract) -> str | None:
@@ -48,6 +62,10 @@ def _logic(contract: Contract) -> str | None:
         if logic := contract.external_logic:
             return hashlib.sha256(contract.resolve(expanded(logic.path)).read_bytes()).hexdigest()
     return None
+
+
+def reads_file_names(contract: Contract) -> bool:
+    return SOURCE_COLUMN in contract.model_dump_json(include={"transformations"})
 
 
 def is_repeatable(contract: Contract) -> bool:

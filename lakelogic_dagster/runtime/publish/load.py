@@ -84,7 +84,9 @@ class Load:
             yield "The source has no rows, so a full refresh would empty the table."
         is_said = contract.strategy == "overwrite" and not contract.is_partitioned
         is_replaced = plan.replaces_all or (
-            scope.slice and len(plan.drop) == len(plan.ledger.of_partition(scope.slice))
+            scope.slice
+            and plan.request.rereads
+            and len(plan.drop) == len(plan.ledger.of_partition(scope.slice))
         )
         if counts.quarantined and not counts.good and is_replaced and not is_said:
             emptied = "table" if scope.is_whole else "partition"

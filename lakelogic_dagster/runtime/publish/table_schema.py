@@ -68,10 +68,15 @@ class TableSchema:
             overwrites=self.overwrites,
             fits_float=fits_float,
         )
-        if self.overwrites or not table.files:
-            return outcome
-        remasked = evolution.remasked(table.schema or {}, table.labels, batch, labels)
+        # A key in two forms would be two keys.
+        keys = [*(contract.business_key if contract.is_keyed else ()), *table.partition_by]
+        remasked = [words for name, words in self.remasked(batch, labels).items() if matches(name, keys)]
         return evolution.Outcome(outcome.schema, (*outcome.forbidden, *remasked))
+
+    def remasked(self, batch: Schema, labels: Labels) -> dict[str, str]:
+        if self.overwrites or not self._table.files:
+            return {}
+        return evolution.remasked(self._table.schema or {}, self._table.labels, batch, labels)
 
     def _with_generated(self, good: Schema) -> Schema:
         contract, columns = self._contract, dict(good)

@@ -19,7 +19,7 @@ from lakelogic_dagster.runtime.publish.folding import Folded, Folding, unless_wr
 from lakelogic_dagster.runtime.publish.logged_changes import LoggedChanges
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
 from lakelogic_dagster.runtime.publish.table_schema import TableSchema
-from lakelogic_dagster.sources.delta import DataFile
+from lakelogic_dagster.sources.delta import DataFile, Labels
 from lakelogic_dagster.sources.inputs import short_digest
 from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.storage.commit.committer import GoodWrite
@@ -196,11 +196,25 @@ class TableWrite:
             ledger = replace(ledger, log_files={})
         stays = table.files and not (self._columns.overwrites and (self._added or self.result.removed))
         labels = evolution.relabelled(self._stored_schema, table.labels if stays else {}, self._labels)
+        labels = {**labels, **self._labels_of_remasked()}
         removed = [one.name for one in self.result.removed]
         marked = [one for one in self._plan.deliveries if one.mark]
         return GoodWrite(
             ledger, self._stored_schema, labels, self._added, removed, log_files, marked, self._staged.private
         )
+
+    def _labels_of_remasked(self) -> Labels:
+        """A column that has values in two forms is personal, and must not pass downstream as masked."""
+        batch = self._staged.schema if self._labels is self._staged.labels else {}
+        new = {one.entry.number for one in self._plan.read}
+        earlier = [one for one in self.ledger.in_force if one.number not in new]
+        was_edited = any(one.fingerprint != self._plan.request.fingerprint for one in earlier)
+        is_mixed = was_edited or bool(earlier and not self._plan.drop) or self.ledger.facts.adopted_at
+        given = {name.lower(): labels for name, labels in self._labels.items()}
+        return {
+            name: {"pii": "true"} if is_mixed else given.get(name.lower(), {})
+            for name in self._columns.remasked(batch, self._labels)
+        }
 
     def _with_facts(self, revives: bool) -> Ledger:
         plan, contract, ledger, scope = self._plan, self._contract, self.ledger, self._scope

@@ -1,9 +1,12 @@
 """What a table lacks of one fresh run over its deliveries, that only a person can put right."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.names import some_of
+from lakelogic_dagster.names import matches, some_of
+from lakelogic_dagster.plan.rulebook import rulebook
+from lakelogic_dagster.plan.writes.modes import compares_rows
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
 from lakelogic_dagster.storage.planner.load_plan import REFRESH
 
@@ -21,8 +24,16 @@ def problems_of(contract: Contract, fingerprint: str, ledger: Ledger) -> Iterato
     )
     if contract.is_keyed and latest and ledger.facts.missing_keys:
         yield from _of_missing_keys(contract, latest, ledger.facts.missing_keys)
-    if lost := sorted({one.name for one in ledger.entries.values() if one.is_lost and one.kind == "file"}):
-        yield f"A restore took back {some_of(lost)}, which is gone. Put it back, or run a full refresh."
+    waiting = (one for one in ledger.entries.values() if one.is_lost or (one.is_due and one.ended is None))
+    if lost := sorted({one.name for one in waiting if one.kind == "file"}):
+        advice = "Run its partition, put" if contract.is_partitioned else "Put"
+        yield (
+            f"A restore took back rows of {some_of(lost)}, which is not loaded again. {advice} it back if it "
+            "is gone, or run a full refresh."
+        )
+    yield from _of_separate_frames(contract, loads)
+    if len(loads) > 1:
+        yield from _of_blurred_keys(contract)
     if stale := ledger.facts.stale_partitions:
         yield f"{contract.source.path} has changed in {some_of(stale)} since that was run. Run it again."
     if ledger.facts.problem:
@@ -38,6 +49,29 @@ def _of_changed_contract(contract: Contract, stale: Sequence[LedgerEntry]) -> It
             f"The contract's types, steps, rules or masking have changed since the load of {some_of(names)}, "
             f"so stored rows may differ from what it gives now. {again} to judge them again; that keeps "
             f"only what the source still has{history}."
+        )
+
+
+def _of_separate_frames(contract: Contract, loads: Sequence[LedgerEntry]) -> Iterator[str]:
+    """A frame cannot be read again, so steps that need all rows have seen each run's alone."""
+    if contract.applies_files_in_turn:
+        return
+    runs = {(one.partition, one.run) for one in loads if one.basis is not None and one.records}
+    counts = Counter(partition for partition, _ in runs)
+    if any(one.kind == "rows" and counts[one.partition] > 1 for one in loads) and compares_rows(contract):
+        yield (
+            "The steps compare or combine rows, and have seen each frame alone. Append the frames to a table "
+            f"of their own and read that table here. {REFRESH} with all the rows to start again."
+        )
+
+
+def _of_blurred_keys(contract: Contract) -> Iterator[str]:
+    blurred = [one.name for one in contract.fields if one.masking not in (None, "hash")]
+    keys = (name for rule in rulebook(contract).dataset for name in rule.unique or ()) if blurred else ()
+    if names := sorted({name for name in keys if matches(name, blurred)}):
+        yield (
+            f"The rule unique cannot compare {some_of(names)} across deliveries, as its stored values are "
+            "masked. Set its masking to hash and run a full refresh, or remove the rule."
         )
 
 

@@ -7,11 +7,14 @@ from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import some_of
+from lakelogic_dagster.plan.writes.fingerprint import reads_file_names
 from lakelogic_dagster.plan.writes.modes import Mode
 from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
 from lakelogic_dagster.sources.files import RemoteFile
+from lakelogic_dagster.sources.finding import find_files
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Content, Delivery, Input
+from lakelogic_dagster.sources.locations import LocalLocation
 from lakelogic_dagster.sources.portions import reading
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
 from lakelogic_dagster.storage.planner import dating
@@ -97,6 +100,7 @@ def plan_files(ledger: Ledger, found: Found, request: LoadRequest) -> LoadPlan:
     if is_frame or news.gates or not (news.read or is_stale or request.rereads):
         return news
     older = [one for one, _ in found.passed_over if ledger.versions_of(one.name, request.partition)]
+    older += () if found.is_listing else _still_there({one.name for one in loaded}, found, contract)
     inputs = sorted([*found, *older], key=lambda one: one.name.split("/"))
     plan = _FilePlanner(ledger, found, request, inputs, rereads=True).plan
     dropped = {one.number for one in plan.drop}
@@ -112,6 +116,13 @@ def plan_files(ledger: Ledger, found: Found, request: LoadRequest) -> LoadPlan:
     elif is_stale:
         news.problems.append(needs)
     return news
+
+
+def _still_there(names: set[str], found: Found, contract: Contract) -> Iterator[Input]:
+    """The local files among these that the caller did not name this time."""
+    for path in map(Path, sorted(names - {one.name for one in found})):
+        if path.is_absolute() and path.is_file():
+            yield from find_files(LocalLocation(path), pattern=None, file_format=contract.source.format)
 
 
 class _FilePlanner:
@@ -139,8 +150,16 @@ class _FilePlanner:
             if is_one_at_a_time and self.plan.read and self._starts_another(source):
                 self.plan.has_more = True
                 break
-            with reading(source, self._guide):
-                self._decide(source)
+            if not self._is_settled(source):
+                with reading(source, self._guide):
+                    self._decide(source)
+
+    def _is_settled(self, source: Input) -> bool:
+        """As most files in a folder are, which keeps a load from growing with the folder."""
+        match self._same[source.name]:
+            case [one] if not (self._rereads or one.copy_of or one.is_due):
+                return one.stamp == source.stamp and one.name == source.name
+        return False
 
     def _is_stamped(self, source: Input) -> bool:
         return source.stamp is not None and any(one.stamp == source.stamp for one in self._known[source.name])
@@ -153,6 +172,8 @@ class _FilePlanner:
     def _unchanged(self, source: Input) -> Version:
         """Where rows replace earlier ones, a file that goes back to earlier content is news."""
         known = self._known[source.name]
+        if len(known) == 1 and source.stamp is not None and known[0].stamp == source.stamp:
+            return known
         for last in reversed(known if self._appends or not source.is_stored else known[-1:]):
             if is_among(source, [last], self._guide):
                 return [one for one in known if one.version == last.version]
@@ -236,11 +257,10 @@ class _FilePlanner:
         has_moved = last.name != source.name
         original = self._original_of(source) if last.copy_of else None
         is_promoted = last.copy_of is not None and original is None
+        is_renamed = has_moved and self._ledger.relative(source.name) != last.relative_name
         # Under a merge, a file's name decides which rows win.
-        is_reordered = (
-            has_moved and not self._appends and self._ledger.relative(source.name) != last.relative_name
-        )
-        if self._rereads or is_promoted or is_reordered or any(one.is_due for one in version):
+        name_matters = is_renamed and (not self._appends or reads_file_names(self._contract))
+        if self._rereads or is_promoted or name_matters or any(one.is_due for one in version):
             self._replace(source, version, original)
         elif has_moved:
             named = {"name": source.name, "relative_name": self._ledger.relative(source.name)}

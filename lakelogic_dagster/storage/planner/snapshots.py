@@ -84,15 +84,17 @@ def _mirrors(contract: Contract, upstream: Upstream, mode: Mode) -> bool:
     return keeps_changes and not missing if contract.strategy == "scd2" else missing in (None, "delete")
 
 
+def _replaceable(entries: Sequence[LedgerEntry], request: LoadRequest) -> list[LedgerEntry]:
+    """Reading again under an edited contract must not change a history's closed versions."""
+    is_history = request.contract.strategy == "scd2"
+    return [one for one in entries if not is_history or one.fingerprint in (None, request.fingerprint)]
+
+
 def _partition(plan: LoadPlan, found: Found, earlier: Sequence[LedgerEntry]) -> None:
     contract, upstream = plan.request.contract, found.upstream
     is_mirror = (
         upstream is not None and plan.follows_table and _mirrors(contract, upstream, plan.request.mode)
     )
-    if contract.strategy == "scd2":
-        # The same rows again would only be compared under an edited contract.
-        changed = [one for one in earlier if one.fingerprint not in (None, plan.request.fingerprint)]
-        is_mirror = is_mirror and not changed
     same = [one for one in earlier if any(source.has_content(one.content) for source in found)]
     for source in found:
         plan.add(Delivery(source), kind="snapshot", upstream_state=upstream and upstream.state)
@@ -100,7 +102,8 @@ def _partition(plan: LoadPlan, found: Found, earlier: Sequence[LedgerEntry]) -> 
         plan.replace(plan.ledger.of_partition(plan.request.partition))
         plan.replaces_all = True
     else:
-        plan.replace([one for one in (earlier if is_mirror else same) if not one.is_untied])
+        again = _replaceable(earlier if is_mirror else same, plan.request)
+        plan.replace(one for one in again if not one.is_untied)
         plan.superseded += earlier
 
 
@@ -136,7 +139,8 @@ def _follow(plan: LoadPlan, found: Found, upstream: Upstream, earlier: Sequence[
             kept = 0
     if kept == len(earlier) and kept and rows is None:
         return
-    plan.replace(earlier[kept:])
+    plan.replace(_replaceable(earlier[kept:], request))
+    plan.superseded += earlier[kept:]
     if earlier[kept:] and not (request.rereads or is_rebuild):
         plan.notes.append(f"{source.name} has changed rows that were loaded, so those are read again.")
     plan.add(
@@ -196,7 +200,8 @@ def _snapshot(plan: LoadPlan, found: Found, earlier: Sequence[LedgerEntry]) -> N
     facts: dict[str, Any] = {"snapshot": f"#{plan.first_number}", "sweeps": sweeps}
     if contract.strategy == "merge":
         facts["overrules"] = is_judged_anew or (is_same and any(one.overrules for one in latest))
-    if is_same and all(one.kind == "snapshot" and not one.is_untied for one in latest):
+    is_tied = all(one.kind == "snapshot" and not one.is_untied for one in latest)
+    if is_same and is_tied and _replaceable(latest, request) == latest:
         plan.replace(latest)
         facts |= {"date": latest[0].date, "commit": latest[0].commit}
     plan.superseded += earlier

@@ -76,14 +76,14 @@ def _holding(old: DataType, new: DataType, *, is_declared: bool) -> DataType | N
     return dt.wider(old, new)
 
 
-def remasked(table: Schema, held: Labels, batch: Schema, given: Labels) -> list[str]:
-    """No policy lets masked and unmasked values share a column."""
+def remasked(table: Schema, held: Labels, batch: Schema, given: Labels) -> dict[str, str]:
+    """The columns whose stored values are masked in another way than the batch's, with that in words."""
     spelling = {name.lower(): name for name in table}
-    changes = []
+    changes = {}
     for name in (name for name in batch if name.lower() in spelling):
-        old = held.get(spelling[name.lower()], {}).get("masking", "none")
+        old = held.get(stored := spelling[name.lower()], {}).get("masking", "none")
         if (new := given.get(name, {}).get("masking", "none")) != old:
-            changes.append(f"the masking of '{name}' changing from {old} to {new}")
+            changes[stored] = f"the masking of '{name}' changing from {old} to {new}"
     return changes
 
 
