@@ -65,24 +65,24 @@ def report(title: str, costs: list[float], later: list[float]) -> None:
     print(f"{title}\tearly {early * 1000:.0f} ms\tthen {late * 1000:.0f} ms\t{late / early:.2f}", flush=True)
 
 
-def appending(loads: int, *, files_stay: bool) -> None:
-    with project() as processor:
-        costs = age(processor, loads, files_stay=files_stay)
-    report(f"the last 100 of {loads:,} loads, files {'stay' if files_stay else 'go'}", costs, costs[LATE])
-
-
-def correcting(loads: int) -> None:
+def where_files_stay(loads: int) -> None:
     with project(on_rewrite="replace") as processor:
         costs, corrections = age(processor, loads, files_stay=True), []
-        for number in range(loads // 10, loads, loads // 5):
+        for number in range(loads // 10, loads, loads // 10):
             land(number, "corrected")
             corrections.append(cpu_seconds(processor))
         check(loads)
+    report(f"the last 100 of {loads:,} loads, files stay", costs, costs[LATE])
     report(f"correcting one of {loads:,} deliveries", costs, corrections)
+
+
+def where_files_go(loads: int) -> None:
+    with project() as processor:
+        costs = age(processor, loads, files_stay=False)
+    report(f"the last 100 of {loads:,} loads, files go", costs, costs[LATE])
 
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
-    appending(count, files_stay=True)
-    appending(count, files_stay=False)
-    correcting(count)
+    where_files_stay(count)
+    where_files_go(count)

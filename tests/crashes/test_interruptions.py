@@ -44,7 +44,7 @@ STRATEGIES_OF = {
 FIELDS = {"id": {"type": "integer", "min": 1}, "v": "string", "at": "date"}
 FIRST = "id,v,at\n1,a,2024-01-01\n2,b,2024-01-01\n0,x,2024-01-01\n"
 SECOND = "id,v,at\n1,c,2024-01-01\n3,d,2024-01-01\n0,y,2024-01-01\n"
-PER_RUN = re.compile("_lakelogic_(run_id|processed_at|input|row_id|raw|delivery|first_seen|last_seen)")
+PER_RUN = re.compile("_lakelogic_(run_id|processed_at|input|row_id|raw|delivery|(first|last)_seen|resolved_)")
 OVERTAKEN, FAILED = 3, 4
 
 

@@ -66,7 +66,7 @@ class Committer:
             held.outstanding(self._stored) is not None or migration.numbering(held, self._good, self._stored)
         ):
             return False
-        with staging_for(self._targets.quarantine) as staging, self._targets.good.lock() as is_locked:
+        with staging_for(self._targets.good) as staging, self._targets.good.lock() as is_locked:
             # A run that was between its commits may have finished, and on a disk it has by now.
             if self._good.reopened().commit_id != self._good.commit_id:
                 return True
