@@ -69,8 +69,8 @@ class FileInput(ParquetInput):
 class LocalFile(FileInput):
     """The file as it was when it was found: what is appended during a run waits for the next."""
 
-    def __init__(self, path: Path, declared_format: str | None, folders: Folders) -> None:
-        super().__init__(str(path), declared_format, folders)
+    def __init__(self, path: Path | os.DirEntry[str], declared_format: str | None, folders: Folders) -> None:
+        super().__init__(os.fspath(path), declared_format, folders)
         status = path.stat()
         self._found_size, self._stamp = status.st_size, _stamp(status)
 

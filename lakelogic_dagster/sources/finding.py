@@ -41,7 +41,7 @@ class _Search:
     is_recursive: bool
 
     def takes(self, file: Parts) -> bool:
-        if _is_hidden(file[-1]) or not self.enters(file[:-1]):
+        if _is_hidden(file[-1]) or (len(file) > 1 and not self.enters(file[:-1])):
             return False
         if self.is_recursive and not (self.glob or self.pattern):
             return True
@@ -133,8 +133,11 @@ def _find_local(path: Path, search: _Search, file_format: str | None) -> list[In
             f"{os.path.normpath(path)}: no such file or folder.{suggest(search.glob[0], siblings, listed=0)}"
         )
     named = folder.resolve().parts
-    found = {file: Folders(named, parts) for file, parts in _walk(folder.resolve(), (), search, frozenset())}
-    return [LocalFile(file, file_format, found[file]) for file in sorted(found, key=lambda file: file.parts)]
+    folders = functools.cache(functools.partial(Folders, named))
+    found = {file.path: (file, parts) for file, parts in _walk(folder.resolve(), (), search, frozenset())}
+    # Without a Path for each file, which would be most of what a small load from a full folder costs.
+    in_order = (found[name] for name in sorted(found, key=lambda name: name.split(os.sep)))  # noqa: PTH206
+    return [LocalFile(file, file_format, folders(parts)) for file, parts in in_order]
 
 
 def _canonical(file: Path) -> Path:
@@ -143,7 +146,7 @@ def _canonical(file: Path) -> Path:
 
 def _walk(
     folder: Path, parts: Parts, search: _Search, above: frozenset[Path]
-) -> Iterator[tuple[Path, Parts]]:
+) -> Iterator[tuple[os.DirEntry[str], Parts]]:
     """Each file with the folders that led to it. Links to folders are followed, but not in a circle."""
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
@@ -154,7 +157,7 @@ def _walk(
         if not entry.is_dir():
             # A broken link is taken, and so reported. Opening a pipe would hang.
             is_data = entry.is_file() or entry.is_symlink()
-            found = [(folder / entry.name, parts)] if is_data and search.takes(below) else []
+            found = [(entry, parts)] if is_data and search.takes(below) else []
         elif search.enters(below) and (target := Path(entry.path).resolve()) not in above:
             found = list(_walk(target, below, search, above))
         else:

@@ -171,10 +171,12 @@ class Ledger:
             found = self._by_name.get(found[-1].relative_name, found)
         else:
             found = self._by_name.get(self.relative(name), [])
-        return [one for one in found if partition in (None, one.partition)]
+        return list(found) if partition is None else [one for one in found if one.partition == partition]
 
     def versions_of(self, name: str, partition: str | None = None) -> list[LedgerEntry]:
-        return [one for one in self.history_of(name, partition) if one.ended is None]
+        return [
+            one for one in self.history_of(name) if one.ended is None and partition in (None, one.partition)
+        ]
 
     def with_replays(self, entries: Iterable[LedgerEntry]) -> list[LedgerEntry]:
         numbers = {one.number for one in entries}

@@ -138,7 +138,8 @@ class _FilePlanner:
         self._contract, self._guide = request.contract, request.guide
         self._appends = request.contract.strategy == "append"
         self._known = {one.name: ledger.versions_of(one.name, request.partition) for one in inputs}
-        download((one for one in inputs if rereads or not self._is_stamped(one)), self._guide)
+        remote = (one for one in inputs if isinstance(one, RemoteFile))
+        download((one for one in remote if rereads or not self._is_stamped(one)), self._guide)
         self._same = {one.name: self._unchanged(one) for one in inputs}
         if any(not self._known[one.name] for one in inputs):
             self._follow_moves(inputs)
