@@ -1,11 +1,10 @@
 """What a small load costs as its table ages, beside an early one: python benchmarks/ageing.py [LOADS]"""
 
-import contextlib
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from deltalake import DeltaTable
@@ -13,8 +12,8 @@ from deltalake import DeltaTable
 from lakelogic_dagster import DataProcessor
 
 ROWS = 20
-# The first loads pay for imports. Each span has its share of compactions and checkpoints.
-EARLY, LATE = slice(20, 120), slice(-100, None)
+# The first loads pay for imports. A span has its share of compactions and checkpoints.
+WARMING, SPAN = 20, 100
 FIELDS = [
     {"name": "id", "type": "integer", "required": True},
     {"name": "qty", "type": "integer", "min": 1},
@@ -22,67 +21,61 @@ FIELDS = [
 ]
 
 
-@contextlib.contextmanager
-def project(**source: str) -> Iterator[DataProcessor]:
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        Path("in").mkdir()
-        contract = {"version": "1", "dataset": "sample", "model": {"fields": FIELDS}}
-        yield DataProcessor({**contract, "source": {"path": "in", **source}}, engine="polars")
+class Project:
+    def __init__(self, folder: Path, *, files_stay: bool) -> None:
+        self.folder, self.files_stay, self.loads = folder, files_stay, 0
+        (folder / "in").mkdir(parents=True)
+        source = {"path": str(folder / "in"), "on_rewrite": "replace"}
+        contract = {"version": "1", "dataset": "sample", "model": {"fields": FIELDS}, "source": source}
+        self.processor = DataProcessor(contract, engine="polars", lake=folder / "lake")
 
-
-def land(number: int, note: str = "new") -> Path:
-    """Its first row is bad."""
-    file = Path(f"in/{number:06}.csv")
-    file.write_text("id,qty,note\n" + "".join(f"{number * ROWS + at},{at},{note}\n" for at in range(ROWS)))
-    return file
-
-
-def cpu_seconds(processor: DataProcessor) -> float:
-    start = time.process_time()
-    processor.run_source(materialize=True)
-    return time.process_time() - start
-
-
-def age(processor: DataProcessor, loads: int, *, files_stay: bool) -> list[float]:
-    costs = []
-    for number in range(loads):
-        file = land(number)
-        costs.append(cpu_seconds(processor))
-        if not files_stay:
+    def deliver(self, number: int, note: str) -> float:
+        """The CPU seconds of its load. One of its rows is bad."""
+        file = self.folder / "in" / f"{number:05}.csv"
+        records = (f"{number * ROWS + row},{row},{note}\n" for row in range(ROWS))
+        file.write_text("".join(["id,qty,note\n", *records]))
+        start = time.process_time()
+        self.processor.run_source(materialize=True)
+        seconds = time.process_time() - start
+        if not self.files_stay:
             file.unlink()
-    check(loads)
-    return costs
+        return seconds
+
+    def load(self) -> float:
+        self.loads += 1
+        return self.deliver(self.loads, "first")
+
+    def check(self) -> None:
+        counts = [DeltaTable(self.folder / "lake" / name).count() for name in ("sample", "sample_quarantine")]
+        if counts != [self.loads * (ROWS - 1), self.loads]:
+            raise SystemExit(f"After {self.loads:,} loads, the tables have {counts} rows")
 
 
-def check(loads: int) -> None:
-    counts = [DeltaTable(f"lake/{name}").count() for name in ("sample", "sample_quarantine")]
-    if counts != [loads * (ROWS - 1), loads]:
-        raise SystemExit(f"After {loads:,} loads, the tables have {counts} rows")
+def report(title: str, pairs: Iterable[tuple[float, float]]) -> None:
+    young, old = map(statistics.fmean, zip(*pairs, strict=True))
+    print(f"{title}\tyoung {young * 1000:.0f} ms\told {old * 1000:.0f} ms\t{old / young:.2f}", flush=True)
 
 
-def report(title: str, costs: list[float], later: list[float]) -> None:
-    early, late = statistics.fmean(costs[EARLY]), statistics.fmean(later)
-    print(f"{title}\tearly {early * 1000:.0f} ms\tthen {late * 1000:.0f} ms\t{late / early:.2f}", flush=True)
-
-
-def where_files_stay(loads: int) -> None:
-    with project(on_rewrite="replace") as processor:
-        costs, corrections = age(processor, loads, files_stay=True), []
-        for number in range(loads // 10, loads, loads // 10):
-            land(number, "corrected")
-            corrections.append(cpu_seconds(processor))
-        check(loads)
-    report(f"the last 100 of {loads:,} loads, files stay", costs, costs[LATE])
-    report(f"correcting one of {loads:,} deliveries", costs, corrections)
-
-
-def where_files_go(loads: int) -> None:
-    with project() as processor:
-        costs = age(processor, loads, files_stay=False)
-    report(f"the last 100 of {loads:,} loads, files go", costs, costs[LATE])
+def compare(folder: Path, loads: int, *, files_stay: bool) -> None:
+    """A young table and an old one take turns, so that the machine's drift meets both."""
+    young, old = (Project(folder / name, files_stay=files_stay) for name in ("young", "old"))
+    for project, count in ((old, loads - SPAN), (young, WARMING)):
+        for _ in range(count):
+            project.load()
+    title = f"the last {SPAN} of {loads:,} loads, files {'stay' if files_stay else 'go'}"
+    report(title, [(young.load(), old.load()) for _ in range(SPAN)])
+    if files_stay:
+        report(
+            f"correcting one of {loads:,} deliveries, beside one of {young.loads}",
+            [
+                [one.deliver(one.loads * tenth // 10, "fixed") for one in (young, old)]
+                for tenth in range(1, 10)
+            ],
+        )
+    old.check()
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 1000
-    where_files_stay(count)
-    where_files_go(count)
+    for stay in (True, False):
+        with tempfile.TemporaryDirectory() as place:
+            compare(Path(place), int(sys.argv[1]) if sys.argv[1:] else 1000, files_stay=stay)

@@ -1,6 +1,7 @@
 """However its data arrived, a project's lake equals one fresh run over the deliveries in force.
 
-HISTORIES=0:2000 plays those seeds on each of TEST_ENGINES, and HISTORIES=17 plays one.
+HISTORIES=0:2000 plays those seeds on each of TEST_ENGINES, and HISTORIES=17 plays one. With SHORT_HISTORIES=1
+they have three days and two tables at most, as on Spark.
 """
 
 import os
@@ -12,6 +13,7 @@ import pytest
 from histories.history import History
 from support import ENGINES
 
+_ARE_SHORT = bool(os.environ.get("SHORT_HISTORIES"))
 _QUICK = {"polars": range(32), "duckdb": range(32, 36), "pandas": range(36, 40), "spark": range(40, 41)}
 # A run syncs each file that it commits, which costs nothing there.
 _MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -27,7 +29,7 @@ def seeds(engine):
 @pytest.mark.parametrize(("engine", "seed"), [(engine, seed) for engine in ENGINES for seed in seeds(engine)])
 def test_a_history_equals_a_fresh_run(engine, seed):
     with tempfile.TemporaryDirectory(dir=_MEMORY) as folder:
-        history = History(seed, engine, Path(folder).resolve(), is_short=engine == "spark")
+        history = History(seed, engine, Path(folder).resolve(), is_short=engine == "spark" or _ARE_SHORT)
         try:
             history.play()
             return
@@ -35,5 +37,7 @@ def test_a_history_equals_a_fresh_run(engine, seed):
             problem = str(error)
         except Exception:  # noqa: BLE001
             problem = traceback.format_exc()
-    again = f"HISTORIES={seed} TEST_ENGINES={engine} pytest tests/histories"
+    again = (
+        "SHORT_HISTORIES=1 " * _ARE_SHORT + f"HISTORIES={seed} TEST_ENGINES={engine} pytest tests/histories"
+    )
     pytest.fail("\n".join([f"Seed {seed}: {again}", *history.told, problem]), pytrace=False)
