@@ -1,5 +1,6 @@
 """What to do with each file or frame: load it, pass it by, or put it in the place of an earlier version."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -144,7 +145,7 @@ class _FilePlanner:
         if any(not self._known[one.name] for one in inputs):
             self._follow_moves(inputs)
         self._rereads = rereads and not self._has_stuck_rows()
-        self._originals: dict[tuple[object, ...], str] | None = None
+        self._originals: dict[tuple[str, ...], str] = {}
         self._epoch = max((one.epoch for one in ledger.in_force), default=0) + found.is_handed_in
         is_one_at_a_time = request.mode is Mode.REBUILD and self._contract.applies_files_in_turn
         for source in inputs:
@@ -224,25 +225,29 @@ class _FilePlanner:
         """The delivery that has these bytes under another name. Without one, this is that from now on."""
         if not (self._appends and source.is_stored) or self._contract.source.on_copy == "load":
             return None
-        if self._originals is None:
-            changing = {
-                known[-1].version for name, known in self._known.items() if known and not self._same[name]
-            }
-            names = {one.version: name for name, same in self._same.items() for one in same}
-            lasts = {
-                one.version: one
-                for one in self._ledger.of_partition(self._request.partition)
-                if one.parent is None
-            }
-            self._originals = {
-                _bytes_of(one.name, one.digest): names.get(version, one.name)
-                for version, one in lasts.items()
-                if one.kind == "file" and one.copy_of is None and version not in changing
-            }
         same = self._same[source.name]
         digest = same[-1].digest if same else source.content.digest
-        original = self._originals.setdefault(_bytes_of(source.name, digest), source.name)
+        key = _bytes_of(source.name, digest)
+        loaded = self._loaded_originals.get(key) if digest in self._digests else None
+        original = loaded or self._originals.setdefault(key, source.name)
         return None if original == source.name else original
+
+    @functools.cached_property
+    def _digests(self) -> set[str]:
+        return {one.digest for one in self._ledger.in_force}
+
+    @functools.cached_property
+    def _loaded_originals(self) -> dict[tuple[str, ...], str]:
+        changing = {
+            known[-1].version for name, known in self._known.items() if known and not self._same[name]
+        }
+        names = {one.version: name for name, same in self._same.items() for one in same}
+        roots = (one for one in self._ledger.of_partition(self._request.partition) if one.parent is None)
+        return {
+            _bytes_of(one.name, one.digest): names.get(version, one.name)
+            for version, one in {one.version: one for one in roots}.items()
+            if one.kind == "file" and one.copy_of is None and version not in changing
+        }
 
     def _decide(self, source: Input) -> None:
         known, same = self._known[source.name], self._same[source.name]
