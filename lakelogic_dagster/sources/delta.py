@@ -82,7 +82,7 @@ class Snapshot:
             field.name: {
                 key.removeprefix(LABEL_PREFIX): str(value)
                 for key, value in field.metadata.items()
-                if key.startswith(LABEL_PREFIX)
+                if key.startswith(LABEL_PREFIX) and value
             }
             for field in self.table.schema().fields
         }

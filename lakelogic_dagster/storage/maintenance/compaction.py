@@ -1,14 +1,13 @@
 """Joining a Delta table's small files. No row changes, and the log says so."""
 
 import contextlib
-import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 from deltalake.exceptions import CommitFailedError
-from deltalake.transaction import AddAction, RemoveAction
+from deltalake.transaction import AddAction
 
 from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.sources.delta import DataFile
@@ -33,8 +32,7 @@ def join_files(table: LoggedTable, runs: Sequence[Sequence[DataFile]], owner: Ta
             # Only the commits that wrote these files knew which columns are private.
             had = [set(logged.get(one.name, {}).get("nullCount") or ()) for one in run]
             added.append(_joined(table, run, file, set.intersection(*had)))
-        now = time.time_ns() // 1_000_000
-        removed = [RemoveAction(file.name, False, now) for run in runs for file in run]
+        removed = table.removals([file.name for run in runs for file in run], changes_data=False)
         for action in added:
             table.file(action.path).move_here(staging.scratch / action.path)
         try:
@@ -67,13 +65,17 @@ def _joined(table: LoggedTable, run: Sequence[DataFile], file: Path, columns: Co
                 yield from parquet.read(small, schema, constants=one.partition)
 
     parquet.write(file, rows(), schema)
+    stored = table.columns(schema, table.labels)
+    stored.converted(file, file.parent, table.path).replace(file)
     count = parquet.count_rows([file])
     if count != (expected := sum(one.count_rows(table.path) for one in run)):
         raise StorageError(
             f"{table.path}: files that the log gives {expected:,} rows hold {count:,}, so nothing was "
             "compacted. Restore them."
         )
-    stats = statistics.statistics_of(file, statistics.shown_columns(schema, columns, table.labels, ()))
+    stats = statistics.statistics_of(
+        file, statistics.shown_columns(schema, columns, table.labels, stored.foreign)
+    )
     return AddAction(
         file.name, file.stat().st_size, dict(table.partition_of(run[0])), run[0].written_at, False, stats
     )

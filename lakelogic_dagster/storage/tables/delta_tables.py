@@ -9,13 +9,11 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Transaction
 from deltalake import Schema as DeltaSchema
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
-from lakelogic_dagster.arrow_types import stored_schema
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.errors import SourceError, StorageError
 from lakelogic_dagster.names import matches
@@ -34,11 +32,13 @@ from lakelogic_dagster.storage.guard import OvertakenError, writing
 from lakelogic_dagster.storage.tables import (
     checkpoints,
     parquet,
+    repartitioning,
     replacing,
     restores,
     statistics,
     uncommitted,
 )
+from lakelogic_dagster.storage.tables.own_types import StoredColumns
 from lakelogic_dagster.storage.tables.table import APPLICATION, OWN_FOLDER, Change, Partition, Table, Target
 
 
@@ -154,14 +154,30 @@ class LoggedTable(Table):
         names = [f"part-{number:05}-{token}.parquet" for number in range(len(copied) + len(change.staged))]
         is_reshaped = list(before) != list(schema) or change.labels != self.labels or self._is_repartitioned
         replaces_all = is_retyped or (not kept and (bool(removed) or is_reshaped))
+        columns = self.columns(schema, change.labels)
         with uncommitted.announced(self, change.transactions[APPLICATION], names):
             actions: list[AddAction] = []
-            shown = self._shown_columns(change)
+            shown = self._shown_columns(change, columns)
             for name, (file, partition) in zip(names, self._fitted(copied, change), strict=True):
-                actions.append(self._move_in(file, name, partition, shown, actions))
-            self._land(actions, None if replaces_all else removed, change)
+                stored = columns.converted(file, change.scratch, self.path)
+                actions.append(self._move_in(stored, name, partition, shown, actions))
+            self._land(actions, None if replaces_all else removed, columns.for_delta, change)
         self._note_committed(() if replaces_all else kept, actions)
         return [self.file(name) for name in names[len(copied) :]]
+
+    def columns(self, schema: Schema, labels: Labels) -> StoredColumns:
+        return StoredColumns(schema, labels, self._snapshot)
+
+    def removals(self, names: Collection[str], *, changes_data: bool = True) -> list[RemoveAction]:
+        """A change data feed reads a removed file, and needs its size and partition for that."""
+        now, gone = time.time_ns() // 1_000_000, set(names)
+        return [
+            RemoveAction(
+                file.name, changes_data, now, file.size, {k: _spelled(v) for k, v in file.partition.items()}
+            )
+            for file in self.data_files
+            if file.name in gone
+        ]
 
     def _note_committed(self, kept: Sequence[DataFile], added: Sequence[AddAction]) -> None:
         assert isinstance(self.target, DeltaTarget)
@@ -169,20 +185,18 @@ class LoggedTable(Table):
         for action in added:
             found = json.loads(action.stats)
             has_unnumbered = found.get("nullCount", {}).get(DELIVERY_COLUMN) != 0
-            partition = dict[str, object](action.partition_values)
-            files.append(
-                DataFile(
-                    action.path, partition, action.size, found["numRecords"], has_unnumbered=has_unnumbered
-                )
-            )
+            ends = [found.get(key, {}).get(DELIVERY_COLUMN) for key in ("minValues", "maxValues")]
+            numbers = None if None in ends else (ends[0], ends[1])
+            partition, rows = dict[str, object](action.partition_values), found["numRecords"]
+            files.append(DataFile(action.path, partition, action.size, rows, numbers, has_unnumbered))
         self.target.last_committed[:] = files
 
-    def _shown_columns(self, change: Change) -> Schema:
+    def _shown_columns(self, change: Change, columns: StoredColumns) -> Schema:
         properties = {**(self.log.metadata().configuration if self.log else {}), **self._properties}
         wanted = change.statistics_of
         if wanted is None:
             wanted = statistics.indexed_columns(change.schema, self.partition_by, properties)
-        hidden = [*change.private, *self.partition_by]
+        hidden = [*change.private, *self.partition_by, *columns.foreign]
         return statistics.shown_columns(change.schema, wanted, change.labels, hidden)
 
     def _fitted(self, copied: Sequence[DataFile], change: Change) -> Iterator[tuple[Path, Partition]]:
@@ -198,7 +212,9 @@ class LoggedTable(Table):
     def partition_of(self, file: DataFile) -> Partition:
         return {name: _spelled(file.partition.get(name)) for name in self.partition_by}
 
-    def _land(self, added: list[AddAction], removed: Collection[str] | None, change: Change) -> None:
+    def _land(
+        self, added: list[AddAction], removed: Collection[str] | None, schema: DeltaSchema, change: Change
+    ) -> None:
         properties = CommitProperties(
             custom_metadata={"lakelogic_run_id": change.run_id},
             # Tried again, the commit that creates a table would land on top of another's.
@@ -206,7 +222,7 @@ class LoggedTable(Table):
             app_transactions=[Transaction(*version) for version in change.transactions.items()],
         )
         try:
-            self._write_log(added, removed, change.schema, change.labels, properties)
+            self._write_log(added, removed, schema, change, properties)
         except (DeltaError, OSError, OvertakenError):
             # A commit can land while its answer is lost.
             latest = self.reopened()
@@ -220,27 +236,18 @@ class LoggedTable(Table):
         self,
         added: list[AddAction],
         removed: Collection[str] | None,
-        schema: Schema,
-        labels: Labels,
+        delta_schema: DeltaSchema,
+        change: Change,
         properties: CommitProperties,
     ) -> None:
         """With `removed` None, the added files and the schema take the place of all that there is."""
-        metadata = {
-            name: {LABEL_PREFIX + key: value for key, value in labels.get(name, {}).items()}
-            for name in schema
-        }
-        fields = [field.with_metadata(metadata[field.name]) for field in stored_schema(schema)]
-        delta_schema = DeltaSchema.from_arrow(pa.schema(fields))
-        by = [next(iter(matches(name, schema)), name) for name in self.partition_by]
-        if self._snapshot is None or (removed is None and self._is_repartitioned):
+        by = [next(iter(matches(name, change.schema)), name) for name in self.partition_by]
+        if self._snapshot is None:
             uri, options = self.path.for_delta()
-            held = self._snapshot.table.metadata().configuration if self._snapshot else {}
-            self._properties = {**held, **self._properties}
             create_table_with_add_actions(
                 uri,
                 delta_schema,
                 added,
-                mode="overwrite" if self._snapshot else "error",
                 partition_by=by,
                 storage_options=options,
                 commit_properties=properties,
@@ -255,18 +262,22 @@ class LoggedTable(Table):
         if not self._properties.items() <= table.metadata().configuration.items():
             self._set_properties(table)
         if removed is None:
-            self._check_not_overtaken(table, version, ())
-            self._transact(table, [*added], "overwrite", delta_schema, by, properties)
+            self._check_not_overtaken(table, version, self.files if self._is_repartitioned else ())
+            if self._is_repartitioned:
+                removals = self.removals(self.files)
+                repartitioning.commit(self.path, table, added, removals, delta_schema, by, change)
+            else:
+                self._transact(table, [*added], "overwrite", delta_schema, by, properties)
             return
         if new := [field for field in delta_schema.fields if field.name not in self._snapshot.schema]:
             table.alter.add_columns(new)
         for name in self._snapshot.schema:
-            if labels.get(name) != self.labels.get(name):
-                table.alter.set_column_metadata(name, metadata[name])
+            if (labels := change.labels.get(name, {})) != (held := self.labels.get(name, {})):
+                # A key cannot be taken away, only emptied.
+                given = {**dict.fromkeys(held, ""), **labels}
+                table.alter.set_column_metadata(name, {LABEL_PREFIX + k: v for k, v in given.items()})
         self._check_not_overtaken(table, version, removed)
-        now = time.time_ns() // 1_000_000
-        removals = [RemoveAction(name, True, now) for name in removed]
-        self._transact(table, [*added, *removals], "append", delta_schema, by, properties)
+        self._transact(table, [*added, *self.removals(removed)], "append", delta_schema, by, properties)
 
     def _transact(
         self,
@@ -313,12 +324,17 @@ def _spelled(value: object) -> str | None:
 def _unsupported(snapshot: Snapshot) -> str:
     """Committing finished files would pass by what another writer has set up."""
     metadata, fields = snapshot.table.metadata(), snapshot.table.schema().fields
+    # The metadata of members is in there too.
+    keys = snapshot.table.schema().to_json()
     found = {
         **dict.fromkeys(sorted(snapshot.features), True),
         "CHECK constraints": any(key.startswith("delta.constraints.") for key in metadata.configuration),
         # What was consumed would be forgotten with our transaction.
         "expiring transactions": "delta.setTransactionRetentionDuration" in metadata.configuration,
         "NOT NULL columns": any(not field.nullable for field in fields),
-        "generated columns": any("delta.generationExpression" in field.metadata for field in fields),
+        "generated columns": '"delta.generationExpression":' in keys,
+        "identity columns": '"delta.identity.start":' in keys,
+        "column invariants": '"delta.invariants":' in keys,
+        "CHAR or VARCHAR columns": '"__CHAR_VARCHAR_TYPE_STRING":' in keys,
     }
     return " and ".join(name for name, is_present in found.items() if is_present)
