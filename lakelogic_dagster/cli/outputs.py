@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lakelogic_dagster.engines.local import collected
 from lakelogic_dagster.errors import LakeLogicError, StorageError, first_line
 from lakelogic_dagster.sources.values import as_json
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _ENDINGS = (".csv", ".parquet", ".jsonl", ".ndjson", ".json")
 
@@ -24,7 +27,8 @@ def check(paths: Sequence[Path], inputs: Collection[str]) -> None:
             raise LakeLogicError(f"{path} is an input of this run. Save the output elsewhere.")
 
 
-def save(frame: Any, path: Path, **csv_dialect: Any) -> None:
+def save(frame: Any, path: Path, *, is_untrusted: bool = False, **csv_dialect: Any) -> None:
+    """With `is_untrusted`, no cell of a CSV file can start a formula."""
     import polars as pl
 
     ending = path.suffix.lower()
@@ -41,9 +45,11 @@ def save(frame: Any, path: Path, **csv_dialect: Any) -> None:
                     one.name: [None if value is None else as_json(value) for value in one.to_list()]
                     for one in nested
                 }
-                rows.with_columns(
-                    pl.Series(name, values, pl.String) for name, values in texts.items()
-                ).write_csv(file, **csv_dialect)
+                rows = rows.with_columns(pl.Series(name, values, pl.String) for name, values in texts.items())
+                if is_untrusted:
+                    _write_for_spreadsheets(rows, file)
+                else:
+                    rows.write_csv(file, **csv_dialect)
             elif ending == ".parquet":
                 rows.write_parquet(file)
             else:
@@ -51,3 +57,14 @@ def save(frame: Any, path: Path, **csv_dialect: Any) -> None:
         unfinished.replace(path)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise StorageError(f"{path}: cannot be written: {first_line(error)}.") from None
+
+
+def _write_for_spreadsheets(rows: "pl.DataFrame", file: BinaryIO) -> None:
+    import polars as pl
+
+    from lakelogic_dagster.operations.quarantine.sheets import without_formula
+
+    texts = (one for one in rows if one.dtype == pl.String)
+    rows = rows.with_columns(pl.Series(one.name, map(without_formula, one), pl.String) for one in texts)
+    # Quotes keep a cell whole where the spreadsheet expects another separator.
+    rows.rename(lambda name: without_formula(name) or "").write_csv(file, quote_style="non_numeric")

@@ -103,5 +103,5 @@ def _run_one(contract: Contract, project: Project, options: RunOptions, request:
     if options.output_good and (outcome.report.published or not request.publishes):
         outputs.save(result.good, options.output_good)
     if options.output_bad:
-        outputs.save(result.bad, options.output_bad)
+        outputs.save(result.bad, options.output_bad, is_untrusted=True)
     return outcome.report

@@ -58,6 +58,15 @@ def test_lists_are_json_in_csv(engine):
     assert json.loads(row["_lakelogic_errors"]) == ['Rule failed: id_range ("id" >= 1)']
 
 
+def test_no_cell_of_the_bad_rows_starts_a_formula():
+    cells = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "-1.5", "007", "a;=1"]
+    write("odd.csv", "id,=head\n" + "".join(f'-1,"{cell}"\n' for cell in cells))
+    run("c.yaml", "--source", "odd.csv", "--output-bad", "bad.csv")
+    found = list(csv.DictReader(Path("bad.csv").read_text().splitlines()))
+    assert [row["'=head"] for row in found] == [*(f"'{cell}" for cell in cells[:6]), *cells[6:]]
+    assert found[0]["id"] == "-1" and '"a;=1"' in Path("bad.csv").read_text()
+
+
 @pytest.mark.parametrize("flags", [[], ["--materialize"]])
 def test_a_gate_exits_1_and_still_reports(flags):
     write("c.yaml", contract_of(POSITIVE, quarantine={"fail_on_quarantine": True}))

@@ -26,6 +26,8 @@ _ENDINGS = (".csv", ".xlsx", ".parquet", ".jsonl", ".ndjson")
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,10}")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WORD = re.compile(rf"(?!(?:true|false)\s*$|{_MONTH}[-/., ]*[0-9])(?:[^\W\d]|[{{\[<])", re.IGNORECASE)
+# It passes over blanks before a formula. A number may start with a sign too, and is harmless.
+_FORMULA = re.compile(r"(?!\s*[-+]?[0-9]*\.?[0-9]+\s*\Z)\s*[-+=@\uff0d\uff0b\uff1d\uff20]")
 
 
 def _needs_guard(text: str) -> bool:
@@ -36,6 +38,11 @@ def _needs_guard(text: str) -> bool:
 def _guarded(text: str | None) -> str | None:
     """An apostrophe makes a spreadsheet take a cell of a CSV file as text."""
     return f"'{text}" if text and _needs_guard(text) else text
+
+
+def without_formula(text: str | None) -> str | None:
+    """For a file that programs read too, and that should so differ as little as it can."""
+    return _guarded(text) if text and _FORMULA.match(text) else text
 
 
 def _unguarded(text: str | None) -> str | None:
