@@ -114,6 +114,8 @@ def _send(unsent: list[dict[str, Any]], receivers: _Receivers) -> tuple[int, lis
     for entry in list(unsent):
         alert = Alert(**entry["alert"])
         receiver = receivers(alert).get(entry["to"])
+        if time.time() < entry.get("not_before", 0):
+            down.add(entry["to"])
         if entry["to"] in down or time.monotonic() > stop:
             continue
         try:
@@ -122,7 +124,10 @@ def _send(unsent: list[dict[str, Any]], receivers: _Receivers) -> tuple[int, lis
                 sent += 1
         except LakeLogicError as error:
             assert receiver is not None
-            stays = receiver.is_retried and time.time() < entry["since"] + _GIVEN_UP_AFTER
+            stays, end = receiver.is_retried, entry["since"] + _GIVEN_UP_AFTER
+            if isinstance(error, webhooks.BusyError):
+                stays, entry["not_before"] = True, min(error.until, end)
+            stays = stays and time.time() < end and not isinstance(error, webhooks.RefusedError)
             fate = "It will be tried again." if stays else "It is given up."
             problems.append(f"An alert did not reach {receiver.label}: {str(error).rstrip('.')}. {fate}")
             if stays:

@@ -17,6 +17,8 @@ from lakelogic_dagster.runtime.report.service_levels import table_freshness
 
 # Dagster ends a sensor's tick after 60 seconds. What is left waits for the next.
 _SECONDS_A_TICK = 25
+# In the cursor, beside the tables: the one at which the last tick ran out of time.
+_NEXT = ""
 
 
 def freshness_changes(
@@ -27,38 +29,42 @@ def freshness_changes(
     Rows are read only when the table or its contract has changed, or when its newest row has run out.
     """
     stop = time.monotonic() + _SECONDS_A_TICK
-    for one in built:
-        name, level = one.key.to_user_string(), one.contract.service_levels.freshness
-        if level is None or time.monotonic() > stop:
-            continue
+    watched = {one.key.to_user_string(): one for one in built if one.contract.service_levels.freshness}
+    names, first = list(watched), seen.pop(_NEXT, None)
+    start = names.index(first) if first in watched else 0
+    for turn, name in enumerate([*names[start:], *names[:start]]):
+        if turn and time.monotonic() > stop:
+            seen[_NEXT] = name
+            return
         last = seen.get(name, {})
         try:
-            target = lake_in(context, one).targets(one.contract).good
-            commit_id = target.open().commit_id
+            seen[name], outcome = _judged(context, watched[name], last)
         except LakeLogicError as error:
             context.log.error(f"The freshness of {name} cannot be judged: {error}")
             continue
-        state = [commit_id, level.threshold, level.field]
-        if last.get("state") == state and time.time() <= (last["until"] or float("inf")):
-            continue
-        # A table that was never written has its time from when it was first watched.
-        if commit_id is None and last.get("state") != state:
-            seen[name] = {
-                "state": state,
-                "stale": False,
-                "until": time.time() + level.max_age.total_seconds(),
-            }
-            continue
-        outcome = table_freshness(one.contract, create_engine(DEFAULT_ENGINE), target)
-        # Where the age is not known, because it is personal data or could not be read, look again soon.
-        left = 300 if outcome.value is None else level.max_age.total_seconds() - outcome.value
-        until = None if not outcome.passed and outcome.value is not None else time.time() + left
-        seen[name] = {"state": state, "stale": not outcome.passed, "until": until}
-        is_news = last.get("stale", False) == outcome.passed or (
-            not outcome.passed and last["state"] != state
-        )
-        if is_news:
-            yield one, outcome, last.get("stale", False)
+        was_stale = last.get("stale", False)
+        if outcome and (was_stale == outcome.passed or (was_stale and last["state"] != seen[name]["state"])):
+            yield watched[name], outcome, was_stale
+
+
+def _judged(
+    context: dg.SensorEvaluationContext, one: ContractAssets, last: dict[str, Any]
+) -> tuple[dict[str, Any], DatasetOutcome | None]:
+    """What to remember of the table, and its freshness if that was due."""
+    level, target = one.contract.service_levels.freshness, lake_in(context, one).targets(one.contract).good
+    assert level is not None
+    commit_id, max_age = target.open().commit_id, level.max_age.total_seconds()
+    state = [commit_id, level.threshold, level.field]
+    if last.get("state") == state and time.time() <= (last["until"] or float("inf")):
+        return last, None
+    # A table that was never written has its time from when it was first watched.
+    if commit_id is None and last.get("state") != state:
+        return {"state": state, "stale": False, "until": time.time() + max_age}, None
+    outcome = table_freshness(one.contract, create_engine(DEFAULT_ENGINE), target)
+    # Where the age is not known, because it is personal data or could not be read, look again soon.
+    left = 300 if outcome.value is None else max_age - outcome.value
+    until = None if not outcome.passed and outcome.value is not None else time.time() + left
+    return {"state": state, "stale": not outcome.passed, "until": until}, outcome
 
 
 def freshness_sensor(name: str, built: Sequence[ContractAssets]) -> dg.SensorDefinition:

@@ -1,9 +1,13 @@
 """Posting an alert to a webhook. Its address is a secret, so nothing here repeats it."""
 
 import base64
+import contextlib
+import email.utils
 import html
 import http.client
 import json
+import re
+import time
 import urllib.error
 import urllib.request
 from dataclasses import asdict
@@ -15,6 +19,25 @@ from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.orchestration.alert_events import Alert
 
 _SECONDS_OF_SILENCE = 10
+# Answers that are about the alert, which would get the same again. Any other may be mended meanwhile.
+_REFUSALS = (400, 409, 413, 415, 422)
+_TOO_MANY = 429
+_TEAMS = re.compile(
+    r"(?:^|\.)(?:(?:webhook|outlook)\.office(?:365)?|logic\.azure|api\.powerplatform|powerautomate"
+    r"|flow\.microsoft)\.(?:com|us)$"
+)
+
+
+class RefusedError(LakeLogicError):
+    """The server will never take this alert."""
+
+
+class BusyError(LakeLogicError):
+    """The server asks not to be called before `until`."""
+
+    def __init__(self, reason: str, until: float) -> None:
+        super().__init__(reason)
+        self.until = until
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -33,12 +56,25 @@ def post(alert: Alert, kind: str, address: str) -> None:
     except urllib.error.HTTPError as error:
         reason = f"the server answered {error.code} {http.client.responses.get(error.code, '')}".strip()
         error.close()
+        if error.code in _REFUSALS:
+            raise RefusedError(reason) from None
+        if (until := _retry_time(error.headers.get("Retry-After", ""))) or error.code == _TOO_MANY:
+            raise BusyError(reason, until or 0) from None
     except (ValueError, http.client.InvalidURL):
         reason = "its target is not an https:// or http:// address"
     except (OSError, http.client.HTTPException) as error:
         cause = getattr(error, "reason", error)
         reason = f"the server cannot be reached ({type(cause).__name__})"
     raise LakeLogicError(reason)
+
+
+def _retry_time(retry_after: str) -> float | None:
+    """The header has seconds or a date."""
+    if retry_after.strip().isdecimal():
+        return time.time() + float(retry_after)
+    with contextlib.suppress(ValueError):
+        return email.utils.parsedate_to_datetime(retry_after).timestamp()
+    return None
 
 
 def _request(url: str, alert: Alert, kind: str) -> urllib.request.Request:
@@ -54,12 +90,17 @@ def _request(url: str, alert: Alert, kind: str) -> urllib.request.Request:
         login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode())
         headers["Authorization"] = f"Basic {login.decode()}"
     without_login = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    body = json.dumps(_body(alert, _kind_at(parts.hostname) if kind in ("webhook", "apprise") else kind))
+    body = json.dumps(
+        _body_for(parts.hostname, alert) if kind in ("webhook", "apprise") else _body(alert, kind)
+    )
     return urllib.request.Request(without_login, body.encode(), headers)
 
 
-def _kind_at(host: str) -> str:
-    return "slack" if host == "hooks.slack.com" else "webhook"
+def _body_for(host: str, alert: Alert) -> dict[str, Any]:
+    if host == "hooks.slack.com":
+        return _body(alert, "slack")
+    # Teams shares its hosts with other workflows, so those get the fields beside the card.
+    return _body(alert, "webhook") | (_body(alert, "teams") if _TEAMS.search(host) else {})
 
 
 def _body(alert: Alert, kind: str) -> dict[str, Any]:

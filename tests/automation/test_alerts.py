@@ -1,8 +1,10 @@
 import base64
 import datetime
+import email.utils
 import http.server
 import json
 import threading
+import time
 
 import dagster as dg
 import pytest
@@ -10,7 +12,8 @@ from automation_support import Daemon, later, reading
 from dagster_support import QUIET, definitions
 from support import write
 
-from lakelogic_dagster import LakeLogicError, build_alert_sensor
+from lakelogic_dagster import Alert, LakeLogicError, build_alert_sensor
+from lakelogic_dagster.orchestration import freshness, webhooks
 
 WEBHOOKS, FRESHNESS = "contracts_notifications_sensor", "contracts_freshness_sensor"
 PEOPLE = {"id": "integer!", "email": {"type": "string", "pii": True, "max_length": 5}}
@@ -28,13 +31,15 @@ def server():
                 self.server.posts.append((self.path, body, self.headers))
             self.send_response(status)
             self.send_header("Location", "/moved")
+            if self.server.retry_after:
+                self.send_header("Retry-After", self.server.retry_after)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as listening:
-        listening.posts, listening.answers = [], {}
+        listening.posts, listening.answers, listening.retry_after = [], {}, None
         listening.url = f"http://127.0.0.1:{listening.server_port}"
         threading.Thread(target=listening.serve_forever, args=(0.01,), daemon=True).start()
         yield listening
@@ -203,6 +208,62 @@ def test_a_webhook_that_is_down_holds_up_no_other_and_gets_its_alert_later(serve
     daemon.sense(WEBHOOKS)
     daemon.sense(WEBHOOKS)
     assert [path for path, *_ in server.posts] == ["/up", "/s3cret"][: 1 + strict]
+
+
+def two_alerts_for(server, **quarantine):
+    write("contracts/in/1.csv", "id\n1\nx\n")
+    keys = {"service_levels": {"row_count": {"min_rows": 2}}, "quarantine": quarantine}
+    daemon = Daemon(definitions(reading("a", "in", notifications=[{"target": f"{server.url}/a"}], **keys)))
+    daemon.materialize("a")
+    return daemon
+
+
+@pytest.mark.parametrize(("status", "form"), [(429, "seconds"), (503, "date"), (429, None)])
+def test_a_busy_webhook_is_left_alone_for_as_long_as_it_asks(server, monkeypatch, status, form):
+    daemon = two_alerts_for(server, strict_notifications=False)
+    forms = {"seconds": "3600", "date": email.utils.formatdate(time.time() + 3600, usegmt=True)}
+    server.answers["/a"], server.retry_after = status, forms.get(form)
+    assert "tried again" in daemon.sense(WEBHOOKS).skip_message
+    server.answers.clear()
+    daemon.sense(WEBHOOKS)
+    assert len(server.posts) == (0 if form else 2)
+    later(monkeypatch, 3700)
+    daemon.sense(WEBHOOKS)
+    assert [body["event"] for _, body, _ in server.posts] == ["quarantine", "service_level"]
+
+
+def test_an_alert_that_is_refused_for_good_holds_up_no_later_one(server):
+    class RefusingOnce(dict):
+        get = dict.pop
+
+    daemon, server.answers = two_alerts_for(server), RefusingOnce({"/a": 400})
+    assert "400 Bad Request. It is given up." in daemon.sense(WEBHOOKS).skip_message
+    daemon.sense(WEBHOOKS)
+    assert [body["event"] for _, body, _ in server.posts] == ["service_level"]
+
+
+@pytest.mark.parametrize(
+    ("host", "is_teams"),
+    [
+        ("shop.webhook.office.com", True),
+        ("prod-05.westeurope.logic.azure.com", True),
+        ("default1.2b.environment.api.powerplatform.com", True),
+        ("webhook.office.com.example.com", False),
+    ],
+)
+def test_a_teams_address_gets_a_card_without_a_type(host, is_teams):
+    """Only the body is made, as no test may call these hosts."""
+    body = webhooks._body_for(host, Alert("1", "gate", "a", "a", "Held.", "2024-03-04"))
+    assert (body["message"], "attachments" in body) == ("Held.", is_teams)
+
+
+def test_tables_that_a_tick_has_no_time_for_are_judged_by_the_next(monkeypatch):
+    monkeypatch.setattr(freshness, "_SECONDS_A_TICK", -1)
+    daemon = Daemon(definitions(*(reading(name, "in", service_levels={"freshness": "1h"}) for name in "abc")))
+    assert not any(daemon.sense(FRESHNESS).asset_events for _ in range(3))
+    later(monkeypatch, 3700)
+    stale = [one.asset_key.path[0] for _ in range(4) for one in daemon.sense(FRESHNESS).asset_events]
+    assert stale == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(("value", "mentions"), [("", "HOOK is not set"), ("s3cret", "not an https://")])
