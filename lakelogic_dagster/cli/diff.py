@@ -32,7 +32,7 @@ def diff_contracts(
         typer.echo(json.dumps(_as_dict(diffs, verdicts), indent=2))
     else:
         typer.echo("\n".join((diff_text.as_markdown if as_markdown else diff_text.as_text)(diffs, verdicts)))
-    if any(diff.problem for diff in diffs):
+    if not all(diff.passed for diff in diffs):
         raise typer.Exit(1)
 
 
@@ -54,7 +54,7 @@ def _verdicts(
 def _as_dict(diffs: list[ContractDiff], verdicts: "Verdicts | None") -> dict[str, Any]:
     return {
         "level": str(max((diff.level for diff in diffs), default=Level.NONE)),
-        "passed": not any(diff.problem for diff in diffs),
+        "passed": all(diff.passed for diff in diffs),
         "changes": [
             {
                 "contract": diff.name,

@@ -59,6 +59,18 @@ def rule_words(rule: RowRule | DatasetRule, personal: Collection[str], times: Co
         return None
 
 
+def allowed_values(sql: str) -> Collection[str] | None:
+    """Those of `x IN (…)`, as a sentence has them."""
+    tree = syntax.parse(sql).unnest()
+    if not isinstance(tree, exp.In) or not tree.expressions:
+        return None
+    try:
+        values = dict.fromkeys(map(_Reader(()).value, tree.expressions))
+    except _NoPlainWords:
+        return None
+    return None if HIDDEN in values else values
+
+
 def _of_all_rows(rule: DatasetRule, tree: exp.Expr, reader: "_Reader") -> str:
     read = list(dict.fromkeys(one.name for one in tree.find_all(exp.Column, bfs=False)))
     if rule.path[-1] in ("unique", "primary_key"):

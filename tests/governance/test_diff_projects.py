@@ -167,6 +167,31 @@ def test_the_text_and_the_markdown_name_whom_a_removed_field_breaks():
     )
 
 
+def test_no_version_makes_up_for_a_broken_consumer():
+    orders("old")
+    orders("new", {"id": "integer!"}, version="2.0.0")
+    assert report("old", "new")["passed"]
+    for folder in ("old", "new"):
+        consumer(folder, "finance", "orders", "price")
+    assert not report("old", "new")["passed"]
+
+
+@pytest.mark.parametrize(
+    ("now", "keys", "said"),
+    [
+        ([], {}, " No longer allowed: “void”."),
+        (["gone"], {}, " No longer allowed: “void”. Newly allowed: “gone”."),
+        (["void", "gone"], {}, " Newly allowed: “gone”."),
+        ([], {"pii": True}, "41 listed values."),
+    ],
+)
+def test_allowed_values_that_go_or_come_are_named_unless_personal(now, keys, said):
+    usual = [f"state {number}" for number in range(40)]
+    for folder, values in (("old", ["void"]), ("new", now)):
+        orders(folder, {"state": {"type": "string", "accepted_values": [*usual, *values], **keys}})
+    assert report("old", "new")["changes"][0]["description"].endswith(said)
+
+
 def test_contracts_come_go_and_are_renamed():
     write("old/gone.yaml", contract_of(dataset="gone", info={"status": "deprecated"}))
     write("old/a.yaml", contract_of(dataset="before"))

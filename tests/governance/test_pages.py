@@ -152,6 +152,31 @@ def test_text_stays_text_and_fits_on_paper(page, site):
     assert cells(page, "h1") == [ODD] and page.pdf().startswith(b"%PDF")
 
 
+def test_no_table_is_cut_off_on_a_phone(page, site):
+    page.set_viewport_size({"width": 360, "height": 740})
+    for file in site.rglob("*.html"):
+        page.goto(file.as_uri())
+        ends = page.locator("td, th").evaluate_all("all => all.map(one => one.getBoundingClientRect().right)")
+        assert max([*ends, page.evaluate("document.documentElement.scrollWidth")]) <= 360, file
+    page.goto((site / "personal-data.html").as_uri())
+    label = page.locator("td").last.evaluate("one => getComputedStyle(one, '::before').content")
+    assert label == '"Passed on to: "'
+
+
+def test_personal_data_is_passed_on_to_consumers_that_name_no_columns():
+    fields = {"id": "integer", "email": {"type": "string", "pii": True}}
+    downstream = [
+        {"type": "model", "name": "Sales", "consumers": [{"type": "report", "name": "Board"}]},
+        {"type": "model", "name": "Counts", "columns_used": ["id"]},
+    ]
+    write("contracts/people.yaml", contract_of(fields, dataset="people", downstream=downstream))
+    write("contracts/crm.yaml", {"consumes": "people", "owner": "team:crm"})
+    assert docs("contracts").exit_code == 0
+    text = Path("site/personal-data.html").read_text()
+    users = ("crm (names no columns)", "Sales (names no columns)", "Board (through Sales)", "Counts")
+    assert [user in text for user in users] == [True, True, True, False]
+
+
 def test_no_personal_value_is_in_any_file(site):
     files = [file for file in site.rglob("*") if file.is_file()]
     assert len(files) == 5 and not any("kim" in file.read_text() for file in files)

@@ -47,6 +47,10 @@ class ContractDiff:
         return None
 
     @property
+    def passed(self) -> bool:
+        return not (self.problem or self.broken)
+
+    @property
     def is_notable(self) -> bool:
         return bool(self.changes or self.broken or not self.old or not self.new) or (
             self.old is not None and self.new is not None and self.old.version != self.new.version

@@ -2,7 +2,7 @@
 
 import datetime
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lakelogic_dagster.authoring.constraints import implies, rule_condition
@@ -10,6 +10,7 @@ from lakelogic_dagster.authoring.domains import PRESENT, Domain
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.governance.catalog import Dataset
 from lakelogic_dagster.governance.diff.canonical import canonical, measure_and_bounds, with_names
+from lakelogic_dagster.governance.wording import allowed_values
 from lakelogic_dagster.names import squeezed_key
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
 from lakelogic_dagster.plan.row_rules import RowRule
@@ -58,6 +59,11 @@ class Demand:
     @property
     def is_enforced(self) -> bool:
         return self.rule.severity == "error"
+
+    @property
+    def allowed_values(self) -> Collection[str] | None:
+        """If it is no more than a list of them, and none is personal."""
+        return allowed_values(self.dataset.sql(self.rule.sql))
 
     def follows_from(self, others: Sequence["Demand"]) -> bool:
         """True only where that is proven."""

@@ -62,7 +62,9 @@ class Rules:
         gone, fresh = (set(map(squeezed_key, one)) for one in (self._columns.removed, self._columns.added))
         for old in removed:
             if not (_field_of(old) in gone or _comes_with_key(old)):
-                yield self._weakened(old, f"The rule {old.rule.name} was removed: {old}.", added)
+                namesake = next((one for one in added if one.rule.name == old.rule.name), old)
+                text = f"The rule {old.rule.name} was removed: {old}.{_values_changed(old, namesake)}"
+                yield self._weakened(old, text, added)
         for new in added:
             if not ((_field_of(new) in fresh and _is_presence(new)) or _comes_with_key(new)):
                 text = (
@@ -74,11 +76,12 @@ class Rules:
 
     def _altered(self, old: Demand, new: Demand, added: Sequence[Demand]) -> Iterator[Change]:
         name, key = new.rule.name, _key(new)
+        both = f"{new}. Before: {old}.{_values_changed(old, new)}"
         if not self._follows(old, new):
-            yield self._weakened(old, f"The rule {name} was loosened: {new}. Before: {old}.", [new, *added])
+            yield self._weakened(old, f"The rule {name} was loosened: {both}", [new, *added])
         elif not self._follows(new, old):
             level = Level.PATCH if new.columns <= old.columns else Level.MINOR
-            yield self._strengthened(new, level, f"The rule {name} was tightened: {new}. Before: {old}.")
+            yield self._strengthened(new, level, f"The rule {name} was tightened: {both}")
         if old.is_enforced and not new.is_enforced:
             yield self._weakened(old, f"The rule {name} now only warns: {new}.")
         elif new.is_enforced and not old.is_enforced:
@@ -135,6 +138,18 @@ class Rules:
     def _names(self, demand: Demand) -> tuple[str, ...]:
         old_names = {new: old for old, new in self._columns.renamed.items()}
         return tuple(old_names.get(name, name) for name in demand.dataset.columns_in(demand.rule.sql))
+
+
+def _values_changed(old: Demand, new: Demand) -> str:
+    """Two long lists are hard to tell apart, and one that is too long is only counted."""
+    before, after = old.allowed_values, new.allowed_values
+    if before is None or after is None:
+        return ""
+    changes = {
+        "No longer allowed": [one for one in before if one not in after],
+        "Newly allowed": [one for one in after if one not in before],
+    }
+    return "".join(f" {words}: {listed(values)}." for words, values in changes.items() if values)
 
 
 def _is_presence(demand: Demand) -> bool:

@@ -1,9 +1,10 @@
 """Where personal data is, how it is masked there, and where it goes next."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from lakelogic_dagster.contract.descriptions import Consumer
 from lakelogic_dagster.governance.catalog import Catalog, Dataset
 from lakelogic_dagster.names import matches
 
@@ -83,7 +84,31 @@ def _of(
             for table, column in onward.get((dataset.name, name), ())
             if "pii" in catalog[table].plan.labels.get(column, {}) or "pii" not in labels
         ]
-        users = [
-            one.name for one in dataset.contract.consumers if matches(name, dataset.columns_used_by(one))
-        ]
-        yield PersonalColumn(name, ground, labels.get("masking"), (*columns, *users))
+        yield PersonalColumn(name, ground, labels.get("masking"), (*columns, *_users(dataset, name)))
+
+
+def _users(dataset: Dataset, column: str) -> list[str]:
+    """A consumer that names no columns may use any."""
+    contract = dataset.contract
+    used = [
+        (one.name, dataset.columns_used_by(one)) for one in contract.consumers if not one.is_downstream_entry
+    ]
+    found = [_user(name, columns, column) for name, columns in used]
+    return list(dict.fromkeys(filter(None, [*found, *_entries(contract.downstream, column)])))
+
+
+def _entries(entries: Sequence[Consumer], column: str) -> Iterator[str]:
+    """Those within an entry get what it gets, under any name."""
+    for entry in entries:
+        if user := _user(entry.name, entry.columns_used, column):
+            yield user
+            yield from (f"{name} (through {entry.name})" for name in _names(entry.consumers))
+
+
+def _names(entries: Sequence[Consumer]) -> Iterator[str]:
+    for entry in entries:
+        yield from (entry.name, *_names(entry.consumers))
+
+
+def _user(name: str, used: Sequence[str], column: str) -> str | None:
+    return f"{name} (names no columns)" if not used else name if matches(column, used) else None
