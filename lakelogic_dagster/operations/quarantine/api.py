@@ -19,6 +19,7 @@ from lakelogic_dagster.operations.quarantine.corrections import CorrectionsLike,
 from lakelogic_dagster.operations.quarantine.selection import Filters, Selection, everything
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.project import Project
+from lakelogic_dagster.plan.rulebook import rulebook
 from lakelogic_dagster.plan.shape import RunStamp
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
@@ -97,6 +98,9 @@ class Quarantine:
                 self._recover(targets, report.run_id)
             held = _existing(targets)
             entries, given = selection.entries(held), Corrections()
+            if not entries:
+                # A file or a run may well have had no bad row.
+                self._refuse_misspelt(replace(selection, source=None, run_id=None), held)
             if corrections is not None:
                 given = read_corrections(corrections, self._contract, everything(held), self._lake)
                 entries = [entry for entry in entries if entry.id in given.ids]
@@ -125,6 +129,10 @@ class Quarantine:
         for key, selected in admission.by_partition(contract, corrected, Guide.of(contract)).items():
             replay.run(key, selected, self._finder(key))
 
+    def _refuse_misspelt(self, selection: Selection, held: QuarantineTable) -> None:
+        if selection != Selection():
+            selection.refuse_misspelt(held, rulebook(self._contract).rows)
+
     def _made_engine(self) -> Engine:
         return create_engine(self._engine) if isinstance(self._engine, str) else self._engine
 
@@ -141,7 +149,8 @@ class Quarantine:
         targets = self._targets()
         with targets.turn():
             self._recover(targets, run_id)
-            entries = selection.entries(_existing(targets))
+            if not (entries := selection.entries(held := _existing(targets))):
+                self._refuse_misspelt(selection, held)
             contract, stamp = (
                 _applying(self._contract, targets),
                 RunStamp(run_id, current_user()),

@@ -2,7 +2,7 @@
 
 import datetime
 import fnmatch
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import TypedDict
 
@@ -13,12 +13,17 @@ from lakelogic_dagster.datatypes import TIMESTAMP
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.names import suggest
 from lakelogic_dagster.plan.quarantine import ACTIVE, DISCARDED, RELEASED, STATE_COLUMN
+from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.sql import grammar
-from lakelogic_dagster.storage.quarantine.entries import RULE_FAILED, Entry
+from lakelogic_dagster.storage.quarantine.entries import RULE_FAILED, Entry, reason_name
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 
 ANY_STATE = "all"
 _STATES = (ACTIVE, RELEASED, DISCARDED, ANY_STATE)
+_OTHER_REASONS = (
+    *("Type Mismatch", "Malformed record", "Unknown fields present"),
+    *("Outside the partition", "Duplicate delivery"),
+)
 
 
 class Filters(TypedDict, total=False):
@@ -82,6 +87,29 @@ class Selection:
         if self.row_ids and (missing := self.row_ids.difference(entry.id for entry in found)):
             refuse_unknown(missing.difference(entry.id for entry in everything(held)), held.table.target)
         return sorted(found, key=lambda entry: (*entry.position, entry.id))
+
+    def refuse_misspelt(self, held: QuarantineTable, rules: Iterable[RowRule]) -> None:
+        """For a selection that found nothing: a filter must at least mean something in this quarantine."""
+        entries, declared = list(everything(held)), list(rules)
+        errors = {*(one.reason for one in declared), *(error for one in entries for error in one.errors)}
+        categories = {
+            *(one.category for one in declared),
+            *(name for one in entries for name in one.categories),
+        }
+        known: dict[str, Collection[str]] = {
+            "rule": {*map(reason_name, errors), *_OTHER_REASONS},
+            "category": {*categories, "schema"},
+            "source": {one.source.rpartition("/")[2] for one in entries if one.source},
+            "run_id": {one.run_id for one in entries},
+        }
+        for name, choices in known.items():
+            wanted = getattr(self, name)
+            if wanted is None or wanted in choices or any(map(Selection(**{name: wanted}).takes, entries)):
+                continue
+            raise LakeLogicError(
+                f"{held.table.target}: no quarantined row has the {name} '{wanted}'."
+                f"{suggest(wanted, sorted(choices)) or ' List the rows to see what they have.'}"
+            )
 
 
 def everything(held: QuarantineTable) -> Iterator[Entry]:
