@@ -25,6 +25,9 @@ def infer(
     option: Annotated[
         list[str] | None, typer.Option(help="One of source.options, as in sheet=Orders. It can be repeated.")
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="Of text that is not UTF-8, such as cp1252 or shift_jis.")
+    ] = None,
     file_format: Annotated[
         str | None, typer.Option("--format", help="Where the name does not tell it.")
     ] = None,
@@ -40,7 +43,8 @@ def infer(
     with exit_codes():
         _check_output(output, source)
         section = {"path": source, "format": file_format, "table_name": table_name, "query": query}
-        more = {"flatten_nested": flatten_nested, "options": _options(option or [])}
+        options = _options(option or []) | ({"encoding": encoding} if encoding else {})
+        more = {"flatten_nested": flatten_nested, "options": options}
         draft = infer_contract(
             {key: value for key, value in (section | more).items() if value}, dataset, rules, pii
         )
@@ -118,7 +122,7 @@ def _options(pairs: list[str]) -> dict[str, Any]:
         if key in ("null_values", "date_formats"):
             options.setdefault(key, []).append(text)
         else:
-            is_count = key == "skip_rows" and text.isdecimal()
+            is_count = key in ("skip_rows", "skip_footer") and text.isdecimal()
             options[key] = int(text) if is_count else {"true": True, "false": False}.get(text, text)
     return options
 

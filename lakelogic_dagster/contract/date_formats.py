@@ -9,6 +9,8 @@ MONTHS = (
 DAY, MONTH = "3[01]|[12][0-9]|0?[1-9]", "1[0-2]|0?[1-9]"
 MONTH_NAME = f"(?i:{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in MONTHS)}|sept)"
 OFFSET = "Z|UTC|GMT|[+-][0-9]{2}(?::?[0-9]{2})?"
+# The formats that count from 1970, each with the microseconds in its unit.
+EPOCH_UNITS = {"epoch_seconds": 1_000_000, "epoch_millis": 1_000}
 
 _PARTS = {
     "Y": ("year", "[0-9]{4}"),

@@ -6,16 +6,16 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from lakelogic_dagster.contract.date_formats import date_pattern
+from lakelogic_dagster.contract.date_formats import EPOCH_UNITS, date_pattern
 from lakelogic_dagster.contract.section import Count, Name, OneOrMore, Section, Text
 from lakelogic_dagster.names import suggest
 
 _ANY_FILE = {"recursiveFileLookup", "null_values", "decimal_comma", "date_formats", "timezone"}
-_GRID = {"skip_rows", "has_header", "header", "comment_prefix"}
+_GRID = {"skip_rows", "skip_footer", "has_header", "header", "comment_prefix"}
 _TEXT = {"encoding", "multiLine"}
 _APPLY_TO = {
     **dict.fromkeys(("csv", "tsv"), _ANY_FILE | _GRID | _TEXT | {"delimiter", "sep", "quote_char"}),
-    **dict.fromkeys(("json", "jsonl", "ndjson"), _ANY_FILE | _TEXT),
+    **dict.fromkeys(("json", "jsonl", "ndjson"), _ANY_FILE | _TEXT | {"records_at"}),
     **dict.fromkeys(("xlsx", "excel"), _ANY_FILE | _GRID | {"sheet"}),
     "parquet": _ANY_FILE,
 }
@@ -43,7 +43,8 @@ def _encoding(name: str) -> str:
 
 
 def _date_format(layout: str) -> str:
-    date_pattern(layout)
+    if layout not in EPOCH_UNITS:
+        date_pattern(layout)
     return layout
 
 
@@ -63,6 +64,7 @@ class SourceOptions(Section):
     delimiter: Annotated[Name, AfterValidator(_delimiter)] | None = None
     encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
     skip_rows: Count | None = None
+    skip_footer: Count | None = None
     has_header: bool | None = None
     quote_char: Annotated[Text, AfterValidator(_quote)] | None = None
     null_values: OneOrMore[Text | None] = ()
@@ -71,6 +73,9 @@ class SourceOptions(Section):
     date_formats: OneOrMore[Annotated[Name, AfterValidator(_date_format)]] = ()
     timezone: ZoneName | None = None
     sheet: Annotated[Name, Field(description="A sheet's name, or its number from 1.")] | None = None
+    records_at: (
+        Annotated[Name, Field(description="The keys that lead to the list, as in data.items.")] | None
+    ) = None
     # Spark's names.
     header: bool | None = None
     sep: Annotated[Name, AfterValidator(_delimiter)] | None = None
@@ -84,7 +89,17 @@ class SourceOptions(Section):
                 raise ValueError(f"'{ours}' and '{sparks}' are one option, and they differ. Remove one.")
         if self.quote_char != "" and (self.quote_char or '"') in (self.separator or ""):
             raise ValueError("the delimiter holds the quote character. Change one of them.")
+        if self.epoch_units[:1] == ("epoch_millis",) and "epoch_seconds" in self.date_formats:
+            raise ValueError("epoch_millis would read seconds too. Put epoch_seconds first in date_formats.")
         return self
+
+    @property
+    def epoch_units(self) -> tuple[str, ...]:
+        return tuple(one for one in self.date_formats if one in EPOCH_UNITS)
+
+    @property
+    def date_layouts(self) -> tuple[str, ...]:
+        return tuple(one for one in self.date_formats if one not in EPOCH_UNITS)
 
     @property
     def separator(self) -> str | None:

@@ -42,6 +42,8 @@ class Block:
     # Whether it is known that all cells match the splitter's `plain_cells`.
     is_plain: bool = False
     malformed: list[Malformed] = field(default_factory=list)
+    comments: int = 0
+    repeated_headers: int = 0
 
 
 class Splitter:
@@ -123,6 +125,8 @@ class Splitter:
 
     def _split_one(self, block: Block, cursor: Cursor, stop: int | None) -> None:
         start, record = cursor.offset, cursor.record(self._dialect)
+        block.comments += record.is_comment
+        block.repeated_headers += record.is_header
         if record.cells == [] or (stop is not None and start + len(record.text) > stop):
             return
         if cells := record.cells and is_valid(record.text) and fitted(record.cells, self._dialect):

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from lakelogic_dagster.sources import headers, limits
 from lakelogic_dagster.sources.csv_records import Cursor, Dialect, Record
 from lakelogic_dagster.sources.encodings import Encoding, is_valid, lines_of
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.raw_files import RawFile
+from lakelogic_dagster.sources.skipped_lines import SkippedLines
 
 _DELIMITERS = (b",", b";", b"\t", b"|", b"\x01", b"\x1f")
 # These are common in text too, so only the contract's names can show that one is the delimiter.
@@ -27,6 +28,7 @@ class Layout:
     notes: tuple[str, ...]
     # The lines above the header, where some are titles.
     title_lines: int = 0
+    skipped_lines: SkippedLines = field(default_factory=SkippedLines)
 
 
 class _Reading:
@@ -36,32 +38,32 @@ class _Reading:
         self.dialect = dialect
         self.records: list[Record] = []
         self.ends: list[int] = []
-        cursor, filled = Cursor(iter([sample])), 0
+        cursor, filled = Cursor(filter(None, [sample])), 0
         while (
             cursor.has_more() and filled < headers.SAMPLE_ROWS and (filled < 8 or cursor.at < _SAMPLE_BYTES)
         ):
             record = cursor.record(dialect)
             is_filled = record.cells != []
             # Of blank rows in a row, one is enough.
-            if is_filled or not self.records or self.records[-1].cells != []:
+            if is_filled or record.is_comment or not self.records or self.records[-1].cells != []:
                 self.records.append(record)
                 self.ends.append(cursor.at)
             filled += is_filled
         self.rows = [
             [cell.decode(errors="replace") for cell in ([text] if cells is None else cells)]
-            for text, cells in self.records
+            for text, cells, *_ in self.records
         ]
         self.header = headers.header_position(self.rows, guide) if filled else None
         at = self.header or 0
         self.table = [record for record in self.records[at:] if record.cells != []]
-        is_headed = guide.source.options.is_headed
-        self.named = headers.named_in(self.rows[at], headers.known_names(guide)) if is_headed else 0
-        self.width = len(self.rows[at]) if is_headed else headers.usual_width(self.rows)
+        is_headed, names = guide.source.options.is_headed, self.rows[at] if self.rows else []
+        self.named = headers.named_in(names, headers.known_names(guide)) if is_headed else 0
+        self.width = len(names) if is_headed else headers.usual_width(self.rows)
         self._matches_model = not is_headed and self.width == len(guide.fields)
 
     @property
     def fitting(self) -> float:
-        widths = [len(cells or ()) - self.width for _, cells in self.table]
+        widths = [len(cells or ()) - self.width for _, cells, *_ in self.table]
         return max(widths.count(0), widths.count(1)) / max(len(widths), 1)
 
     @property
@@ -72,14 +74,15 @@ class _Reading:
         return *is_table, -(self.header or 0), is_not_comma, self.width
 
 
-def detect(file: RawFile, encoding: Encoding, guide: Guide, usual: bytes) -> Layout | None:
-    """None for a file without a row. `usual` is the delimiter that its name suggests."""
+def detect(file: RawFile, encoding: Encoding, guide: Guide, usual: bytes) -> Layout | SkippedLines:
+    """Of a file without a row, only what it has instead. `usual` is the delimiter that its name suggests."""
     options = guide.source.options
     cursor, notes, announced = Cursor(lines_of(file, encoding)), [], None
     if cursor.has_more() and (found := _SEP_LINE.match(cursor.text)) and is_valid(found[1]):
         announced, notes = found[1], ["a sep= line"]
-    skipped = 0
+    skipped = titles = 0
     while skipped < max(options.skip_rows or 0, bool(announced)) and cursor.has_more():
+        titles += bool(cursor.line()[1].strip(b" \t,;")) and not (announced and not skipped)
         cursor.skip_line()
         skipped += 1
     base = Dialect(
@@ -89,9 +92,7 @@ def detect(file: RawFile, encoding: Encoding, guide: Guide, usual: bytes) -> Lay
         multiline=options.multiLine is not False,
         trusts_quotes=options.multiLine is True,
     )
-    _skip_blank_lines(cursor, base.comment)
-    if not cursor.has_more():
-        return None
+    comments = _skip_blank_lines(cursor, base.comment)
     while len(cursor.text) - cursor.at < _SAMPLE_BYTES and cursor.read_on():
         pass
     sample = cursor.text[cursor.at :]
@@ -99,14 +100,18 @@ def detect(file: RawFile, encoding: Encoding, guide: Guide, usual: bytes) -> Lay
     readings = _candidates(sample, base, guide) if is_open else [_refined(sample, base, guide)]
     reading = max(readings, key=lambda one: one.merit)
     if reading.header is None:
-        return None
-    titles = sum(map(bool, reading.rows[: reading.header])) + skipped - bool(announced)
+        if titles and options.is_headed:
+            raise file.error(headers.nothing_below(options.skip_rows or 0))
+        return SkippedLines(titles, comments + sum(record.is_comment for record in reading.records))
+    titles += sum(map(bool, reading.rows[: reading.header]))
+    if options.is_headed:
+        comments += sum(record.is_comment for record in reading.records[: reading.header])
     dialect, names = _columns(file, encoding, reading, guide)
     start = cursor.offset + (reading.ends[reading.header] if options.is_headed else 0)
     top = cursor.offset + (reading.ends[reading.header - 1] if reading.header else 0)
     title_lines = _lines_before(top, Cursor(lines_of(file, encoding))) if titles else 0
     return Layout(
-        dialect, names, start, (*notes, *headers.title_notes(titles), *_notes(dialect)), title_lines
+        dialect, names, start, (*notes, *_notes(dialect)), title_lines, SkippedLines(titles, comments)
     )
 
 
@@ -118,12 +123,18 @@ def _lines_before(offset: int, cursor: Cursor) -> int:
     return lines
 
 
-def _skip_blank_lines(cursor: Cursor, comment: bytes) -> None:
-    blank = re.compile(
-        rb"(?>[ \t]*[\r\n]+" + (rb"|%s[^\r\n]*" % re.escape(comment) if comment else b"") + b")*+"
-    )
-    while cursor.has_more() and (found := blank.match(cursor.text, cursor.at)) and found.end() > cursor.at:
-        cursor.at = found.end()
+def _skip_blank_lines(cursor: Cursor, comment: bytes) -> int:
+    """Comments too. Gives their number."""
+    blank, comments = re.compile(rb"(?>[ \t]*[\r\n]+)++"), 0
+    while cursor.has_more():
+        if comment and cursor.text.startswith(comment, cursor.at):
+            cursor.skip_line()
+            comments += 1
+        elif found := blank.match(cursor.text, cursor.at):
+            cursor.at = found.end()
+        else:
+            break
+    return comments
 
 
 def _candidates(sample: bytes, base: Dialect, guide: Guide) -> Iterator[_Reading]:
@@ -153,7 +164,7 @@ def _refined(sample: bytes, dialect: Dialect, guide: Guide) -> _Reading:
     reading, start = _Reading(sample, dialect, guide), sample[:_SAMPLE_BYTES]
     if dialect.delimiter + b" " in start and dialect.delimiter != b" ":
         spaced = _Reading(sample, replace(dialect, spaced=True), guide)
-        flags = [_is_spaced(text, dialect.delimiter) for text, _ in spaced.table]
+        flags = [_is_spaced(text, dialect.delimiter) for text, *_ in spaced.table]
         if flags and flags[0] and sum(flags) * 2 > len(flags):
             reading = spaced
     if guide.source.options.quote_char is None and reading.table:
@@ -176,7 +187,7 @@ def _columns(
 ) -> tuple[Dialect, tuple[str, ...]]:
     if reading.width > limits.COLUMNS:
         raise file.error(f"{limits.TOO_MANY_COLUMNS} Check its line ends and source.options.delimiter.")
-    text, cells = reading.table[0]
+    text, cells, *_ = reading.table[0]
     if not guide.source.options.is_headed:
         names, rows = headers.names_by_position(reading.width, guide), reading.table
     elif not is_valid(text):
@@ -189,8 +200,9 @@ def _columns(
         raise file.error("it is not text. Check source.format and source.options.encoding.")
     else:
         names, rows = [cell.decode() for cell in cells], reading.table[1:]
-    width, trailing = _without_trailing(names, [cells for _, cells in rows if cells])
-    return replace(reading.dialect, width=width, trailing=trailing), tuple(names[:width])
+    width, trailing = _without_trailing(names, [row.cells for row in rows if row.cells])
+    header = tuple(name.encode() for name in names[:width] if guide.source.options.is_headed)
+    return replace(reading.dialect, width=width, trailing=trailing, header=header), tuple(names[:width])
 
 
 def _without_trailing(names: Sequence[str], rows: list[list[bytes]]) -> tuple[int, int]:

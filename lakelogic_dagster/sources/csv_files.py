@@ -1,6 +1,5 @@
 """Reading delimited text."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +17,7 @@ from lakelogic_dagster.sources.encodings import Encoding
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Survey
 from lakelogic_dagster.sources.raw_files import RawFile
+from lakelogic_dagster.sources.skipped_lines import SkippedLines
 from lakelogic_dagster.sources.typed_cells import TypedCells
 
 _PARSERS = 4
@@ -30,29 +30,39 @@ class _CsvSurvey(Survey):
     proofs: Mapping[int, Proof] = field(default_factory=dict)
     # Where only a range of the file is to be read.
     only: csv_ranges.Range = ()
+    # How many to read, where a footer follows them.
+    records: int | None = None
 
 
 def survey(file: RawFile, guide: Guide, start: bytes, kind: str) -> Survey:
-    in_encoding = functools.partial(_survey, file, guide, b"\t" if kind == "tsv" else b",")
-    return encodings.in_its_encoding(file, start, guide.source.options.encoding, in_encoding)
-
-
-def _survey(file: RawFile, guide: Guide, usual_delimiter: bytes, encoding: Encoding) -> Survey:
     """One pass, which for a regular file in the plain grammar parses nothing."""
-    layout = detect(file, encoding, guide, usual_delimiter)
-    if layout is None:
-        return Survey(notes=("empty file",))
+    options = guide.source.options
+    encoding = encodings.encoding_of(file, start, options.encoding)
+    layout = detect(file, encoding, guide, b"\t" if kind == "tsv" else b",")
+    if not isinstance(layout, Layout):
+        return Survey(notes=("empty file",), skipped_lines=layout)
     columns = tuple((name, TEXT) for name in layout.names)
     found = _CsvSurvey(columns, notes=(*encoding.notes, *layout.notes), encoding=encoding, layout=layout)
     cells = TypedCells(respelling.typed_text(found, guide), file.size)
     splitter, proofs = Splitter(layout.dialect, encoding, cells.patterns), {}
     texts = splitter.proving_ahead(encodings.lines_of(file, encoding))
+    skipped, rows = layout.skipped_lines, 0
     for block in splitter.blocks(_cursor(texts, layout)):
         proofs[block.start] = block.proof
+        skipped += SkippedLines(comments=block.comments, repeated_headers=block.repeated_headers)
         if splitter.plain_cells and not block.is_plain:
             cells.see(splitter.chunk(block))
             splitter.plain_cells = cells.patterns
-    return replace(found, proofs=proofs, is_plain=cells.is_plain, usual=cells.usual)
+        rows += splitter.chunk(block).rows if options.skip_footer else 0
+    footers = min(options.skip_footer or 0, rows)
+    return replace(
+        found,
+        proofs=proofs,
+        is_plain=cells.is_plain,
+        usual=cells.usual,
+        skipped_lines=skipped + SkippedLines(footers=footers),
+        records=rows - footers if footers else None,
+    )
 
 
 def _cursor(texts: Iterator[bytes], layout: Layout) -> Cursor:
@@ -72,6 +82,13 @@ def _chunks(file: RawFile, survey: Survey, stop: int | None = None) -> Iterator[
 
 def read(file: RawFile, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
     assert isinstance(survey, _CsvSurvey)
+    left = survey.records
+    for chunk in _with_footer(file, survey):
+        yield chunk if left is None else chunk.first(left)
+        left = left and max(left - chunk.rows, 0)
+
+
+def _with_footer(file: RawFile, survey: _CsvSurvey) -> Iterator[Chunk]:
     if len(survey.proofs) > 1 and (ranges := _ranges(file, survey)):
         # One parser keeps two cores busy with what follows it.
         threads = min(max(pa.cpu_count() // 2, 1), _PARSERS)
@@ -92,13 +109,18 @@ def divided(file: RawFile, survey: Survey) -> Iterator[tuple[Survey, int, int]]:
     def count(part: Survey) -> int:
         return sum(chunk.rows for chunk in _chunks(file, part))
 
-    for part, records in with_results(count, parts, min(pa.cpu_count(), _PARSERS)):
-        yield part, sum(block.size for block in part.only), records
+    left = survey.records
+    for part, rows in with_results(count, parts, min(pa.cpu_count(), _PARSERS)):
+        records = rows if left is None else min(rows, left)
+        yield replace(part, records=records), sum(block.size for block in part.only), records
+        left = left and left - records
 
 
 def records_within(file: RawFile, survey: Survey, earlier: RawFile) -> int | None:
     assert isinstance(survey, _CsvSurvey)
-    return sum(chunk.rows for chunk in _chunks(file, survey, encodings.seam_of(earlier, survey.encoding)))
+    rows = sum(chunk.rows for chunk in _chunks(file, survey, encodings.seam_of(earlier, survey.encoding)))
+    # Its last rows were the footer then.
+    return max(rows - survey.skipped_lines.footers, 0)
 
 
 def detected_options(survey: Survey) -> dict[str, object]:
@@ -107,6 +129,5 @@ def detected_options(survey: Survey) -> dict[str, object]:
     return {
         "delimiter": dialect.delimiter.decode(),
         "quote_char": None if dialect.quote == b'"' else dialect.quote.decode(),
-        "encoding": survey.encoding.as_option,
         "skip_rows": survey.layout.title_lines or None,
     }

@@ -1,5 +1,6 @@
 """Showing by patterns which CSV records are regular, so that Arrow's parser reads them rightly."""
 
+import codecs
 import functools
 import re
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from lakelogic_dagster.sources.encodings import as_array, is_valid
 # RE2 is three times as fast as Python's patterns, but slow to start and slow for very wide records.
 _RE2_FROM_BYTES, _RE2_UP_TO_COLUMNS = 1 << 16, 1500
 _MOST_DOUBTS = 256
+_HEADER_CELLS = 4
 
 # By position, what some of the cells may hold.
 Narrowed: TypeAlias = tuple[tuple[int, str], ...]
@@ -96,10 +98,25 @@ def escapes_natively(dialect: Dialect) -> bool:
     return dialect.backslashes and not is_rewritten(dialect)
 
 
+@functools.lru_cache(maxsize=64)
 def _no_record(dialect: Dialect) -> str:
-    """The start of a line that may be blank or a comment."""
-    comment = f"|{escaped(dialect.comment)}" if dialect.comment else ""
-    return rf"(?:[ \t{escaped(dialect.delimiter)}]+[\r\n]{comment})"
+    """The start of a line that may be blank, a comment or the header, or has a byte-order mark."""
+    starts = [rf"[ \t{escaped(dialect.delimiter)}]+[\r\n]", escaped(codecs.BOM_UTF8)]
+    starts += filter(None, [escaped(dialect.comment), _header_start(dialect)])
+    return f"(?:{'|'.join(starts)})"
+
+
+def _header_start(dialect: Dialect) -> str:
+    """Its first cells, in any case and quoting. From a symbol that may be escaped, it says no more."""
+    if not dialect.header:
+        return ""
+    padding, cells = rf"[ \t\v\f{escaped(dialect.quote)}]*", []
+    for name in dialect.header[:_HEADER_CELLS]:
+        plain, *rest = re.split(rf"[\\\r\n{escaped(dialect.quote)}]".encode(), name.strip())
+        cells.append(f"{padding}(?i:{escaped(plain)}){'' if rest else padding}")
+        if rest:
+            return escaped(dialect.delimiter).join(cells)
+    return escaped(dialect.delimiter).join(cells) + rf"[\r\n{escaped(dialect.delimiter)}]"
 
 
 def _record(dialect: Dialect, narrowed: Narrowed, *, possessive: bool) -> str:

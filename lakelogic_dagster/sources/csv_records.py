@@ -1,12 +1,13 @@
 """What a CSV record is. Every other way of reading one is a shortcut that must agree with this."""
 
+import codecs
 import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lakelogic_dagster.sources import limits
+from lakelogic_dagster.sources import headers, limits
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n)")
 # So many lines of a quoted cell, each as wide as a record, are records below a quote that was left open.
@@ -28,12 +29,16 @@ class Dialect:
     width: int = limits.COLUMNS
     # How many more delimiters end each line.
     trailing: int = 0
+    # The header's cells, by which a repeat of it is known.
+    header: tuple[bytes, ...] = ()
 
 
 class Record(NamedTuple):
     text: bytes
-    # None if its quotes are broken, and empty for a blank line or a comment.
+    # None if its quotes are broken, and empty for a line that is no record.
     cells: list[bytes] | None
+    is_comment: bool = False
+    is_header: bool = False
 
 
 def escaped(symbols: bytes) -> str:
@@ -104,10 +109,12 @@ class Cursor:
 
     def record(self, dialect: Dialect) -> Record:
         """Read one. A quote that does not close rightly costs only the first line of its record."""
+        # Where files were joined, each may start with its mark.
+        self.at += len(codecs.BOM_UTF8) * self.text.startswith(codecs.BOM_UTF8, self.at)
         line = self.line()[1]
         length = len(line)
         cells: list[bytes] | None = None
-        is_comment = dialect.comment and line.startswith(dialect.comment)
+        is_comment = bool(dialect.comment) and line.startswith(dialect.comment)
         if is_comment or not line.replace(dialect.delimiter, b"").strip(b" \t"):
             cells = []
         elif not dialect.quote or dialect.quote not in line:
@@ -121,7 +128,9 @@ class Cursor:
                 length, cells = len(line), None
         text = self.text[self.at : self.at + length]
         self.at = self.line(self.at + length).end()
-        return Record(text, cells)
+        if cells and headers.is_repeat(cells, dialect.header):
+            return Record(text, [], is_header=True)
+        return Record(text, cells, is_comment)
 
     def _quoted_cells(self, dialect: Dialect, line_length: int) -> tuple[int, list[bytes]] | None:
         patterns = _patterns(
@@ -148,7 +157,7 @@ class Cursor:
     def _next_line_fits(self, dialect: Dialect) -> bool:
         following = Cursor(iter([self.line(self.line().end())[0]]))
         following.read_on()
-        text, cells = following.record(dialect)
+        text, cells, *_ = following.record(dialect)
         closes_the_quote = text.count(dialect.quote) % 2
         return bool(cells and dialect.width > 1 and not closes_the_quote and fitted(cells, dialect))
 

@@ -10,7 +10,7 @@ from lakelogic_dagster.contract.date_formats import DAY, MONTH, MONTH_NAME, MONT
 from lakelogic_dagster.sources.cells import among, has_any, joined, matching, text, where
 
 # Never a date in another spelling. It is used within patterns over whole records too.
-PLAIN_CELL = r" *(?:[0-9]{4}-[-+0-9:.TZUC ]*|[0-9]*|[A-Za-z/]+) *"
+PLAIN_CELL = r" *(?:[0-9]{4}-[-+0-9:.TZUC ]*|[0-9]{0,8}|[A-Za-z/]+) *"
 
 _YEAR, _MONTH, _DAY = "(?P<year>[0-9]{4})", f"(?P<month>{MONTH})", f"(?P<day>{DAY})"
 _NAME, _ORDINAL = rf"(?P<month>{MONTH_NAME})\.?", "(?:st|nd|rd|th)?"

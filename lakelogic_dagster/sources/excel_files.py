@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,7 @@ from lakelogic_dagster.sources import headers, records
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Survey
 from lakelogic_dagster.sources.raw_files import RawFile
+from lakelogic_dagster.sources.skipped_lines import SkippedLines
 from lakelogic_dagster.sources.values import as_text
 from lakelogic_dagster.sources.workbooks import Uncalculated, Workbook
 
@@ -25,10 +27,12 @@ class _Table:
     # How many of the sheet's rows are above the records.
     start: int
     header: dict[int, str]
-    titles: int
+    has_titles: bool
     named: int
     # The columns whose numbers are read as the 15 digits that Excel shows and calculates with.
     as_shown: frozenset[int] = frozenset()
+    is_headed: bool = True
+    footer: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,10 +41,14 @@ class _ExcelSurvey(Survey):
     by_position: records.RecordSurvey
 
 
-def _is_blank(values: dict[int, Any], comment: str | None) -> bool:
-    if comment and isinstance(first := values.get(0), str) and first.startswith(comment):
-        return True
-    return all(isinstance(value, str) and not value.strip() for value in values.values())
+def _is_comment(values: dict[int, Any], comment: str | None) -> bool:
+    return bool(comment and isinstance(first := values.get(0), str) and first.startswith(comment))
+
+
+def _is_blank(values: dict[int, Any], comment: str | None = None) -> bool:
+    return _is_comment(values, comment) or all(
+        isinstance(value, str) and not value.strip() for value in values.values()
+    )
 
 
 def _cells(values: dict[int, Any]) -> list[str]:
@@ -62,12 +70,14 @@ def _table_in(book: Workbook, sheet: str, guide: Guide) -> _Table | None:
     if not options.is_headed:
         left = min(next(at for at, cell in enumerate(row) if cell) for row in rows if row)
         names = headers.names_by_position(max(map(len, rows)) - left, guide)
-        return _Table(sheet, comment, skipped, dict(enumerate(names, left)), skipped, 0)
+        return _Table(
+            sheet, comment, skipped, dict(enumerate(names, left)), bool(skipped), 0, is_headed=False
+        )
     width = max(map(len, rows))
     at = headers.header_position([row and [*row, *[""] * (width - len(row))] for row in rows], guide)
     header = {position: name for position, name in enumerate(rows[at]) if name.strip()}
     named = headers.named_in(rows[at], headers.known_names(guide))
-    return _Table(sheet, comment, numbers[at] + 1, header, skipped + sum(map(bool, rows[:at])), named)
+    return _Table(sheet, comment, numbers[at] + 1, header, bool(skipped or any(rows[:at])), named)
 
 
 def _chosen(book: Workbook, file: RawFile, guide: Guide) -> _Table | None:
@@ -77,20 +87,59 @@ def _chosen(book: Workbook, file: RawFile, guide: Guide) -> _Table | None:
         by_name |= {name.lower(): name for name in sheets}
         if asked.lower() not in by_name:
             raise file.error(f"it has no sheet '{asked}' (source.options.sheet).{suggest(asked, sheets)}")
-        return _table_in(book, by_name[asked.lower()], guide)
-    tables = [table for name in sheets if book.sheets[name] and (table := _table_in(book, name, guide))]
-    most = max((table.named for table in tables), default=0)
+        sheets = visible = [by_name[asked.lower()]]
+    else:
+        visible = [name for name in sheets if book.sheets[name]]
+    if not (tables := [table for name in visible if (table := _table_in(book, name, guide))]):
+        _check_empty(book, file, sheets, visible, guide)
+        return None
+    most = max(table.named for table in tables)
     best = [table for table in tables if table.named == most]
     if len(best) > 1:
         names = ", ".join(repr(table.sheet) for table in best)
         raise file.error(f"nothing says which of the sheets {names} to read. Set source.options.sheet.")
-    return best[0] if best else None
+    return best[0]
 
 
-def _records(book: Workbook, table: _Table) -> Iterator[records.Record]:
-    for number, values in book.rows(table.sheet):
-        if number < table.start or _is_blank(values, table.comment):
+def _check_empty(book: Workbook, file: RawFile, sheets: list[str], tried: list[str], guide: Guide) -> None:
+    options = guide.source.options
+    for name in sheets:
+        if all(_is_blank(values, options.comment_prefix) for _, values in book.rows(name)):
             continue
+        if name not in tried:
+            raise file.error(f"its rows are in the hidden sheet '{name}'. Name that in source.options.sheet.")
+        if options.is_headed:
+            raise file.error(headers.nothing_below(options.skip_rows or 0))
+
+
+def _rows(book: Workbook, table: _Table, skipped: Counter[str]) -> Iterator[dict[int, Any]]:
+    """Those that are records. The others are counted in `skipped`."""
+    header = _cells(table.header) if table.is_headed else []
+    first, last_rows = min(table.header), deque[dict[int, Any]]()
+    for number, values in book.rows(table.sheet):
+        if _is_blank(values) or (table.is_headed and number == table.start - 1):
+            continue
+        if _is_comment(values, table.comment):
+            skipped["comments"] += 1
+        elif number < table.start:
+            skipped["titles"] += 1
+        elif _may_repeat(values.get(first), table.header[first]) and headers.is_repeat(
+            _cells(values), header
+        ):
+            skipped["repeated_headers"] += 1
+        else:
+            last_rows.append(values)
+            if len(last_rows) > table.footer:
+                yield last_rows.popleft()
+    skipped["footers"] = len(last_rows)
+
+
+def _may_repeat(value: Any, name: str) -> bool:
+    return (as_text(value) or "").strip().lower() == name.strip().lower()
+
+
+def _records(book: Workbook, table: _Table, skipped: Counter[str]) -> Iterator[records.Record]:
+    for values in _rows(book, table, skipped):
         if any(isinstance(value, Uncalculated) for value in values.values()):
             yield records.Malformed(_NO_RESULT, "\t".join(_cells(values)))
             continue
@@ -110,16 +159,17 @@ def survey(file: RawFile, guide: Guide, start: bytes, kind: str) -> Survey:
         declared = {str(at): guide.declared_type(name) for at, name in table.header.items()}
         kinds = (Kind.TEXT, Kind.INTEGER, Kind.DECIMAL)
         as_shown = frozenset(int(at) for at, one in declared.items() if one and one.kind in kinds)
-        table = replace(table, as_shown=as_shown)
-        seen = records.ColumnTypes(declared.get)
-        for record in itertools.chain([dict.fromkeys(declared)], _records(book, table)):
+        table = replace(table, as_shown=as_shown, footer=guide.source.options.skip_footer or 0)
+        seen, skipped = records.ColumnTypes(declared.get), Counter[str]()
+        for record in itertools.chain([dict.fromkeys(declared)], _records(book, table, skipped)):
             seen.add(record)
     found = seen.survey(floats_are_text=False)
     found = replace(found, columns=tuple(sorted(found.columns, key=lambda column: int(column[0]))))
     return _ExcelSurvey(
         tuple((table.header.get(int(at), ""), datatype) for at, datatype in found.columns),
         is_plain=found.is_plain,
-        notes=(f"sheet '{table.sheet}'", *headers.title_notes(table.titles)),
+        notes=(f"sheet '{table.sheet}'",),
+        skipped_lines=SkippedLines(**skipped),
         table=table,
         by_position=found,
     )
@@ -128,7 +178,8 @@ def survey(file: RawFile, guide: Guide, start: bytes, kind: str) -> Survey:
 def read(file: RawFile, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
     assert isinstance(survey, _ExcelSurvey)
     with contextlib.ExitStack() as stack:
-        yield from records.chunks_of(_records(Workbook(file, stack), survey.table), survey.by_position, types)
+        rows = _records(Workbook(file, stack), survey.table, Counter())
+        yield from records.chunks_of(rows, survey.by_position, types)
 
 
 def records_within(file: RawFile, survey: Survey, earlier: RawFile) -> int | None:
@@ -137,4 +188,4 @@ def records_within(file: RawFile, survey: Survey, earlier: RawFile) -> int | Non
 
 def detected_options(survey: Survey) -> dict[str, object]:
     assert isinstance(survey, _ExcelSurvey)
-    return {"skip_rows": survey.table.start - 1 if survey.table.titles else None}
+    return {"skip_rows": survey.table.start - 1 if survey.table.has_titles else None}

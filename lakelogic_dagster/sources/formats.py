@@ -116,7 +116,9 @@ def _own_survey(file: RawFile, guide: Guide) -> tuple[str, Survey]:
     own = _reader(kind).survey(file, guide, start, kind)
     if len(own.columns) > limits.COLUMNS:
         raise file.error(limits.TOO_MANY_COLUMNS)
-    return kind, replace(own, notes=(kind, *filter(None, [compression]), *own.notes))
+    return kind, replace(
+        own, notes=(kind, *filter(None, [compression]), *own.notes, *own.skipped_lines.notes())
+    )
 
 
 def survey(file: RawFile, guide: Guide) -> Survey:
@@ -146,6 +148,7 @@ def survey(file: RawFile, guide: Guide) -> Survey:
         respelled=respelled,
         usual={at: one for at, one in own.usual.items() if at not in respelled},
         notes=(*own.notes, *plan.notes(own)),
+        skipped_lines=own.skipped_lines,
         kind=kind,
         own=own,
         respelling=plan,

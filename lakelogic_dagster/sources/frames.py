@@ -16,6 +16,7 @@ from lakelogic_dagster.errors import SourceError, first_line
 from lakelogic_dagster.sources import records
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Content, Input, Survey
+from lakelogic_dagster.sources.key_spellings import KeySpellings
 from lakelogic_dagster.sources.values import storable, to_array, type_of_all
 
 
@@ -53,6 +54,8 @@ class _Dicts(_HandedIn):
         return {str(name): value for name, value in row.items()}
 
     def survey(self, guide: Guide) -> Survey:
+        spellings = KeySpellings.of(guide)
+        self._records = [records.in_one_spelling(record, spellings) for record in self._records]
         return records.survey_records(self._records, guide, floats_are_text=False)
 
     def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import AnyStr, TypeAlias
 
 from lakelogic_dagster.names import squeezed_key
 from lakelogic_dagster.sources.guide import Guide
@@ -102,5 +102,16 @@ def names_by_position(width: int, guide: Guide) -> list[str]:
     return [*guide.fields, *[""] * width][:width]
 
 
-def title_notes(rows: int) -> list[str]:
-    return [f"{rows} {'row' if rows == 1 else 'rows'} skipped at the top"] if rows else []
+def is_repeat(row: Sequence[AnyStr], header: Sequence[AnyStr]) -> bool:
+    """Whether a row is the header again, as where files were joined. One word alone must be the very same."""
+    if not header or any(cell.strip() for cell in row[len(header) :]):
+        return False
+    if len(header) == 1:
+        return [cell.strip() for cell in row[:1]] == [header[0].strip()]
+    return len(row) >= len(header) and all(
+        cell.strip().lower() == name.strip().lower() for cell, name in zip(row, header, strict=False)
+    )
+
+
+def nothing_below(skipped: int) -> str:
+    return f"source.options.skip_rows is {skipped:,}, which skips all of it, header too. Check the file."

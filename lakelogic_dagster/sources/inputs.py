@@ -14,6 +14,7 @@ from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.engines.protocol import ParquetDecoder
 from lakelogic_dagster.sources.decisions import Decisions
 from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.sources.skipped_lines import SkippedLines
 from lakelogic_dagster.sources.spans import Span
 from lakelogic_dagster.sources.values import storable
 
@@ -37,6 +38,7 @@ class Survey:
     usual: Mapping[int, DataType] = field(default_factory=dict)
     # What was detected, for the trace.
     notes: tuple[str, ...] = ()
+    skipped_lines: SkippedLines = field(default_factory=SkippedLines)
 
 
 @dataclass(frozen=True)

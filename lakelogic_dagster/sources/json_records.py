@@ -5,7 +5,7 @@ import json
 import operator
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,7 +28,8 @@ _LOOSE_STRING = rb"(?>(?:%s|%s)%s|%s)" % (_STRING, _WITH_STRAYS, _AFTER_STRING, 
 _BRACKET = re.compile(rb'(?>[^"{}\[\]]++|%s)*+(?:([{\[])|([}\]])|("[^\r\n]*+)(?=[\r\n]))' % _LOOSE_STRING)
 _SCALAR = re.compile(rb'(?>%s|[^\s,\]"{\[]++|"[^\r\n]*+)(?=[\s,\]{\["])' % _STRING)
 _REST_OF_LINE = re.compile(rb"[^\r\n]++(?=[\r\n])")
-_GAP = re.compile(rb"[\s,]*+")
+# Where files were joined, each may start with a byte-order mark.
+_GAP = re.compile(rb"(?>[\s,]++|\xef\xbb\xbf)*+")
 
 
 def _nested(levels: int) -> bytes:
@@ -56,7 +57,7 @@ _DECODER = json.JSONDecoder(parse_float=JsonNumber, object_pairs_hook=_object)
 
 def decoded(text: bytes, encoding: Encoding) -> Record:
     try:
-        record = _DECODER.decode(text.decode())
+        record = _DECODER.decode(text.decode().removeprefix("\ufeff"))
     except UnicodeDecodeError:
         fault = encoding.fault
     except _RepeatedKey:
@@ -126,13 +127,32 @@ def is_document(start: bytes, *, is_named_lines: bool) -> bool:
     return bool(whole and (b"\n" in whole[0] or text.startswith(b"{", whole.end())))
 
 
-def values_in(blocks: Iterable[bytes], file: RawFile) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """For each block: the items of top-level arrays and other top-level values, and where they end."""
+class Wrapper(Protocol):
+    """Knows the way through the objects around the arrays that are to be read."""
+
+    @property
+    def is_open(self) -> bool: ...
+
+    def step(self, text: bytes, at: int, dropped: int) -> tuple[int, bool] | None:
+        """Where the next part starts and whether that is in such an array. None to wait for more text."""
+
+
+def values_in(
+    blocks: Iterable[bytes], file: RawFile, wrapper: Wrapper | None = None
+) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """For each block: the items of top-level arrays and other top-level values, and where they end.
+
+    With a wrapper, the items of the arrays that it leads into.
+    """
     text, dropped, lines, in_array = b"", 0, 1, False
     for block in _with_line_end(blocks):
         text, at, found, tries = text + block, 0, _Found(), _TRIES_PER_BLOCK
         while (gap := _GAP.match(text, at)) and (at := gap.end()) < len(text):
-            if text[at] == ord("{") and (run := _objects_from(text, at, _FEW if tries else None)):
+            if wrapper and not in_array:
+                if not (step := wrapper.step(text, at, dropped)):
+                    break
+                at, in_array = step
+            elif text[at] == ord("{") and (run := _objects_from(text, at, _FEW if tries else None)):
                 found.loose += run
                 at = run[-1][1]
                 if tries and len(run) == _FEW:
@@ -142,7 +162,7 @@ def values_in(blocks: Iterable[bytes], file: RawFile) -> Iterator[tuple[pa.Array
                         at = alike[1][-1].as_py()
             elif text[at] == b"[]"[in_array]:
                 at, in_array = at + 1, not in_array
-            elif end := _end_of_value(text, at, _SCALAR if in_array else _REST_OF_LINE):
+            elif end := end_of_value(text, at, _SCALAR if in_array else _REST_OF_LINE):
                 found.loose.append((text[at:end], end))
                 at = end
             else:
@@ -153,7 +173,7 @@ def values_in(blocks: Iterable[bytes], file: RawFile) -> Iterator[tuple[pa.Array
             raise file.error(limits.RECORD_TOO_LONG)
     if in_array and not text:
         raise file.error("its JSON is cut short: its array never closes. Repair it.")
-    if text:
+    if text or (wrapper and wrapper.is_open):
         raise file.error(f"its JSON is cut short, or a bracket from line {lines} on never closes. Repair it.")
 
 
@@ -185,7 +205,7 @@ def _with_line_end(blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield b"\n"
 
 
-def _end_of_value(text: bytes, at: int, other: re.Pattern[bytes]) -> int | None:
+def end_of_value(text: bytes, at: int, other: re.Pattern[bytes]) -> int | None:
     """None if it goes on past the text. A broken value ends where its brackets balance."""
     if text[at] == ord("]"):
         return at + 1

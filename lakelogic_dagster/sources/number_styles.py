@@ -1,16 +1,18 @@
 """Numbers with a decimal comma or grouped digits. A file has one style."""
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakelogic_dagster.sources import amounts
 from lakelogic_dagster.sources.cells import UNREADABLE, among, has_any, joined, matching, where
 from lakelogic_dagster.sql import grammar
 
 # Never any other style's number. It is used within patterns over whole records too.
-PLAIN_CELL = r" *[-+0-9A-Za-z/]*(?:\.[-+0-9A-Za-z]*)? *"
-PLAIN_WHOLE_CELL = r" *[-+0-9A-Za-z/]*(?:\.(?:[0-9]{0,2}|000|[0-9]{4,}))? *"
+PLAIN_CELL = r" *-?[+0-9A-Za-z/]*(?:\.[+0-9A-Za-z]*)?(?:-[0-9]+)? *"
+PLAIN_WHOLE_CELL = r" *-?[+0-9A-Za-z/]*(?:\.(?:[0-9]{0,2}|000|[0-9]{4,}))? *"
 _POINT_OR_THOUSAND = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _FRACTION = "0*[1-9][0-9]*$"
 _MINUS = "\u2212"
@@ -35,9 +37,13 @@ class NumberStyle:
     is_contested: bool = False
     # In a column of integers, 2.500 casts doubt on 1.000, which the grammar would read as 1.
     doubts_points: bool = False
+    # In a column that has amounts: its usual currency sign, or "" if it has none.
+    currency: str | None = None
 
     @property
     def note(self) -> str:
+        if self.currency is not None and not self.decimal_comma:
+            return f"amounts in {self.currency}" if self.currency else "amounts"
         if self.decimal_comma is None:
             return "numbers in more than one style" if self.is_contested else "no decimal mark that decides"
         return (
@@ -49,6 +55,23 @@ class NumberStyle:
 
     def respell(self, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The cells that change, and the hints. Both are null for any other cell."""
+        if self.currency is None:
+            return self._respell_digits(cells)
+        signs, numbers = amounts.parts(cells)
+        is_own = pc.is_in(signs, pa.array(["", self.currency], signs.type))
+        numbers = where(is_own, numbers)
+        plain, hints = self._respell_digits(pc.coalesce(numbers, cells))
+        if self.decimal_comma is None:
+            # The grammar's reading of 1.200 is no reason to read 1.200 € so.
+            numbers = where(pc.invert(matching(numbers, _POINT_OR_THOUSAND)), numbers)
+        usual = (
+            f"the column's currency is {self.currency}" if self.currency else "the column mixes currencies"
+        )
+        return pc.coalesce(plain, numbers), pc.coalesce(
+            where(pc.and_not(signs.is_valid(), is_own), usual), hints
+        )
+
+    def _respell_digits(self, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
         if self.decimal_comma is None:
             point, comma = matching(cells, _WITH_POINT), matching(cells, _WITH_COMMA)
             is_clear = pc.and_(pc.and_(point, comma), pc.invert(matching(cells, "[.,]")))
@@ -80,14 +103,25 @@ def _without(cells: pa.Array, group: str) -> pa.Array:
 
 
 class NumberEvidence:
-    def __init__(self) -> None:
+    def __init__(self, declared: bool | None) -> None:
+        self._declared = declared
         self._point = self._comma = False
+        # For the columns that have amounts, the cells with each currency sign.
+        self._signs: defaultdict[int, Counter[str]] = defaultdict(Counter)
         # The columns that have a number which the plain grammar does not read, or a point.
         self._unusual: set[int] = set()
         self._pointed: set[int] = set()
         self._doubted: set[int] = set()
 
     def add(self, position: int, cells: pa.Array, *, is_whole: bool) -> None:
+        if has_any(matching(cells, amounts.MAYBE)):
+            signs, numbers = amounts.parts(cells)
+            for sign, count in zip(*pc.value_counts(signs.drop_null()).flatten(), strict=True):
+                self._signs[position][sign.as_py()] += count.as_py()
+            cells = pc.coalesce(numbers, cells)
+        if self._declared:
+            self._unusual.add(position)
+            return
         marked = among(cells, "[^-+0-9]")
         if is_whole and has_any(pc.invert(pc.ends_with(among(marked, _POINT_OR_THOUSAND), "000"))):
             self._doubted.add(position)
@@ -107,8 +141,9 @@ class NumberEvidence:
         if has_any(is_plain):
             self._pointed.add(position)
 
-    def styles(self, declared: bool | None) -> dict[int, NumberStyle]:
+    def styles(self) -> dict[int, NumberStyle]:
         """For the columns that need one."""
+        declared = self._declared
         if declared is not None or self._point != self._comma:
             style = NumberStyle(self._comma if declared is None else declared)
         else:
@@ -116,4 +151,13 @@ class NumberEvidence:
         styles = dict.fromkeys(self._unusual | (self._pointed if style.decimal_comma else set()), style)
         if style == NumberStyle(None):
             styles |= dict.fromkeys(self._doubted, NumberStyle(None, doubts_points=True))
+        for position, signs in self._signs.items():
+            styles[position] = replace(styles.get(position, style), currency=_usual_sign(signs))
         return styles
+
+
+def _usual_sign(signs: Counter[str]) -> str:
+    """None is usual where two are as common."""
+    counts = {sign: count for sign, count in signs.items() if sign}
+    commonest = [sign for sign, count in counts.items() if count == max(counts.values())]
+    return commonest[0] if len(commonest) == 1 else ""

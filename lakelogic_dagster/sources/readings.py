@@ -65,12 +65,13 @@ class Reading:
         found = respelling.plan(survey, guide, lambda: [sample])
         local = frozenset(at for at in found.local if survey.columns[at][1] == TEXT)
         numbers = [one for one in self.styles.values() if isinstance(one, NumberStyle)]
-        of_file = replace(numbers[0], doubts_points=False) if numbers else None
+        of_file = replace(numbers[0], doubts_points=False, currency=None) if numbers else None
         wanted, styles = respelling.typed_text(survey, guide), dict(found.styles)
         for at, name in enumerate(columns):
             stored, datatype = self.styles.get(name), wanted.get(at) or self.inferred.get(name, NULL)
             if datatype.is_number and options.decimal_comma is not None and at in wanted:
-                styles[at] = NumberStyle(options.decimal_comma)
+                currency = stored.currency if isinstance(stored, NumberStyle) else None
+                styles[at] = NumberStyle(options.decimal_comma, currency=currency)
             elif datatype.is_number and (style := stored if isinstance(stored, NumberStyle) else of_file):
                 styles.setdefault(at, style)
             elif datatype.is_temporal and isinstance(stored, DateSpelling):

@@ -16,8 +16,9 @@ from lakelogic_dagster.sources import limits
 from lakelogic_dagster.sources.encodings import is_valid
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Chunk, Survey
+from lakelogic_dagster.sources.key_spellings import KeySpellings, SpelledTwice
 from lakelogic_dagster.sources.respelling import plain_cell
-from lakelogic_dagster.sources.values import JsonNumber, native, to_array, type_of
+from lakelogic_dagster.sources.values import JsonNumber, as_json, native, to_array, type_of
 
 _CHUNK_CELLS = 2_000_000
 
@@ -78,6 +79,8 @@ class ColumnTypes:
         for name, types in self._seen.items():
             found = functools.reduce(dt.holding_both, types, self._nested.get(name, dt.NULL))
             declared = self._declared_type(name)
+            if declared and declared.is_temporal and any(one.is_number for one in types):
+                self.is_plain = False
             if declared and declared.kind in (Kind.INTEGER, Kind.DECIMAL):
                 exact.add(name)
             is_respelled = found == dt.FLOAT and (floats_are_text or dt.INT54 in types)
@@ -101,6 +104,17 @@ def is_manageable(datatype: DataType) -> bool:
         if not level:
             return members <= limits.TYPE_MEMBERS
     return False
+
+
+def in_one_spelling(record: Record, spellings: KeySpellings, text: bytes | None = None) -> Record:
+    try:
+        respelled: Record = spellings.applied(record)
+    except SpelledTwice:
+        return Malformed(
+            "it spells one field's key in two ways",
+            as_json(record) if text is None else text.decode().strip(),
+        )
+    return respelled
 
 
 def survey_records(records: Iterable[Record], guide: Guide, *, floats_are_text: bool) -> Survey:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.names import squeezed_key
-from lakelogic_dagster.sources import date_spellings, number_styles
-from lakelogic_dagster.sources.cells import has_any, present, trimmed, where
+from lakelogic_dagster.sources import date_spellings, epochs, number_styles
+from lakelogic_dagster.sources.cells import has_any, matching, present, trimmed, where
 from lakelogic_dagster.sources.conforming import conformed
 from lakelogic_dagster.sources.date_spellings import DateEvidence, DateSpelling
 from lakelogic_dagster.sources.guide import Guide
@@ -32,10 +32,13 @@ class Respelling:
     missing_texts: tuple[str, ...] = ()
     local: frozenset[int] = frozenset()
     zone: str = ""
+    # The columns that may count from 1970. Without a unit, such a cell only gets a hint.
+    counted: frozenset[int] = frozenset()
+    units: tuple[str, ...] = ()
 
     @property
     def positions(self) -> frozenset[int]:
-        return self.nullable.union(self.local, self.styles)
+        return self.nullable.union(self.local, self.counted, self.styles)
 
     def apply(self, chunk: Chunk) -> Chunk:
         if not (positions := self.positions):
@@ -51,6 +54,9 @@ class Respelling:
             if at in self.styles:
                 changed, hints[at] = self.styles[at].respell(_written(cells, chunk.typed.get(at)))
                 cells = pc.coalesce(changed, cells)
+            if at in self.counted:
+                changed, hint = epochs.respell(trimmed(cells), self.units)
+                cells, hints[at] = pc.coalesce(changed, cells), pc.coalesce(hint, hints[at])
             if at in self.local:
                 changed, hint = with_offsets(trimmed(cells), self.zone)
                 cells, hints[at] = pc.coalesce(changed, cells), pc.coalesce(hints[at], hint)
@@ -124,10 +130,13 @@ def plan(survey: Survey, guide: Guide, chunks: Chunks) -> Respelling:
         return map(found.apply, chunks())
 
     typed = typed_text(survey, guide)
-    styles = _detected(survey, guide, typed, rows)
+    styles, counted = _detected(survey, guide, typed, rows)
+    for at, (name, own) in enumerate(survey.columns):
+        if own.is_number and (guide.declared_type(name) or dt.NULL).is_temporal:
+            counted.add(at)
     if not guide.fields:
         styles |= _declared(texts.difference(typed), guide, rows)
-    found = replace(found, styles=styles)
+    found = replace(found, styles=styles, counted=frozenset(counted), units=options.epoch_units)
     if not options.timezone:
         return found
     # A timestamp that a step first trims or fills in as text is still a local time.
@@ -148,35 +157,40 @@ def plan(survey: Survey, guide: Guide, chunks: Chunks) -> Respelling:
 
 def _detected(
     survey: Survey, guide: Guide, typed: Mapping[int, DataType], chunks: Chunks
-) -> dict[int, NumberStyle | DateSpelling]:
+) -> tuple[dict[int, NumberStyle | DateSpelling], set[int]]:
+    """The styles, and the columns that may count from 1970."""
     options = guide.source.options
     numeric = [at for at, datatype in typed.items() if datatype.is_number]
     dates = {at: DateEvidence() for at in typed if at not in numeric}
     styles: dict[int, NumberStyle | DateSpelling] = {}
-    if options.date_formats:
-        styles |= dict.fromkeys(dates, DateSpelling.declared(options.date_formats))
-        dates = {}
+    counted = set(dates if options.epoch_units else ())
+    if options.date_layouts:
+        styles |= dict.fromkeys(dates, DateSpelling.declared(options.date_layouts))
     if options.decimal_comma:
         styles |= dict.fromkeys(numeric, NumberStyle(decimal_comma=True))
-        numeric = []
-    if survey.is_plain or not (numeric or dates):
-        return styles
-    numbers = NumberEvidence()
+    if survey.is_plain or not typed:
+        return styles, counted
+    numbers = NumberEvidence(options.decimal_comma)
     for chunk in chunks():
         for at in numeric:
             numbers.add(at, _texts(chunk, at), is_whole=typed[at].kind is Kind.INTEGER)
         for at, evidence in dates.items():
-            evidence.add(_texts(chunk, at))
-    styles |= numbers.styles(options.decimal_comma)
-    return styles | {at: spelling for at, evidence in dates.items() if (spelling := evidence.spelling())}
+            if not options.date_layouts:
+                evidence.add(_texts(chunk, at))
+            if at not in counted and has_any(matching(_as_text(chunk.columns[at]), epochs.LOOKS_LIKE_ONE)):
+                counted.add(at)
+    styles |= numbers.styles()
+    return styles | {
+        at: spelling for at, evidence in dates.items() if (spelling := evidence.spelling())
+    }, counted
 
 
 def _declared(texts: frozenset[int], guide: Guide, chunks: Chunks) -> dict[int, NumberStyle | DateSpelling]:
     """Without a model, a declared style applies to the columns in which every value has it."""
     options = guide.source.options
     offered: list[NumberStyle | DateSpelling] = []
-    if options.date_formats:
-        offered.append(DateSpelling.declared(options.date_formats))
+    if options.date_layouts:
+        offered.append(DateSpelling.declared(options.date_layouts))
     if options.decimal_comma is not None:
         offered.append(NumberStyle(options.decimal_comma))
     left = dict.fromkeys(texts, offered)

@@ -5,13 +5,20 @@ import datetime
 import itertools
 import operator
 import re
+import shutil
+import tempfile
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 from typing import Any
+from xml.etree import ElementTree
+
+import pyarrow as pa
 
 from lakelogic_dagster.sources import limits
+from lakelogic_dagster.sources.private_folders import temporary_root
 from lakelogic_dagster.sources.raw_files import RawFile
 
 # What openpyxl and the libraries below it raise for a damaged workbook. XML errors are SyntaxErrors.
@@ -19,6 +26,12 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, V
 _UNSUPPORTED = (RuntimeError, OverflowError)
 _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")
 _MOST_ROWS = 1 << 20
+# Strict Open XML is the usual format under other namespaces, which openpyxl does not know.
+_STRICT = re.compile(rb"""((?:xmlns(?::\w+)?|Type)\s*=\s*["'])http://purl\.oclc\.org/ooxml/(\w+)/""")
+_USUAL = rb"\1http://schemas.openxmlformats.org/\2/2006/"
+_SHEET = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}worksheet"
+# A part names its namespaces at its start.
+_START_BYTES = 1 << 20
 
 
 class Uncalculated(str):
@@ -38,7 +51,9 @@ class Workbook:
             )
         if sum(part.file_size for part in parts) > limits.expanded_bytes(file.size):
             raise file.error(limits.EXPANDS_TOO_FAR)
+        self._respelled = self._from_strict()
         self._book = self._open(results=False)
+        self._check_sheets()
         # Whether each sheet is visible, by name.
         self.sheets = {sheet.title: sheet.sheet_state == "visible" for sheet in self._book.worksheets}
 
@@ -54,12 +69,42 @@ class Workbook:
                 f"it is not a whole .xlsx workbook ({type(error).__name__}). Open it and save it again."
             ) from None
 
+    def _stream(self) -> Any:
+        return self._stack.enter_context(pa.OSFile(self._respelled) if self._respelled else self._file.open())
+
+    def _from_strict(self) -> str | None:
+        """A copy in the usual namespaces, if it needs one."""
+        with self._reading(), self._file.open() as stream, zipfile.ZipFile(stream) as strict:
+            if not any(_STRICT.search(strict.read(name)) for name in strict.namelist() if _is_workbook(name)):
+                return None
+            folder = self._stack.enter_context(tempfile.TemporaryDirectory(dir=temporary_root()))
+            with zipfile.ZipFile(copy := Path(folder, "book.xlsx"), "w") as usual:
+                for name in strict.namelist():
+                    with strict.open(name) as part, usual.open(name, "w", force_zip64=True) as written:
+                        written.write(_STRICT.sub(_USUAL, part.read(_START_BYTES)))
+                        shutil.copyfileobj(part, written)
+        return str(copy)
+
+    def _check_sheets(self) -> None:
+        """openpyxl passes over a sheet that is missing, and finds no rows in one that it does not know."""
+        with self._reading(), zipfile.ZipFile(self._stream()) as archive:
+            for name in archive.namelist():
+                if _is_workbook(name):
+                    listed = ElementTree.fromstring(archive.read(name)).findall("{*}sheets/{*}sheet")
+                    is_whole = 0 < len(listed) == len(self._book.sheetnames)
+                elif PurePosixPath(name).match("worksheets/*.xml"):
+                    with archive.open(name) as part:
+                        is_whole = next(ElementTree.iterparse(part, ["start"]))[1].tag == _SHEET
+                else:
+                    continue
+                if not is_whole:
+                    raise self._file.error("one of its sheets cannot be read. Open it and save it again.")
+
     def _open(self, *, results: bool) -> Any:
         import openpyxl  # type: ignore[import-untyped]
 
-        stream = self._stack.enter_context(self._file.open())
         with self._reading():
-            return openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
+            return openpyxl.load_workbook(self._stream(), read_only=True, data_only=results, keep_links=False)
 
     def _cells(self, book: Any, name: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
         # Many programs state a sheet's size wrongly.
@@ -95,6 +140,10 @@ class Workbook:
                     else:
                         del values[at]
             yield number, values
+
+
+def _is_workbook(part: str) -> bool:
+    return PurePosixPath(part).match("workbook*.xml")
 
 
 def _value(cell: Any) -> Any:

@@ -2,18 +2,31 @@
 
 import datetime
 import decimal
+import itertools
 import math
 import re
 
 from lakelogic_dagster.datatypes import DataType, Kind
 
 SPACES = " \t\r\n\u00a0"
-MISSING = ("", "NA", "N/A", "null", "NULL", "NaN", "\\N")
+_MISSING_WORDS = ("na", "n/a", "null", "nan")
+# The words in every letter case, so that no cell has to be folded.
+MISSING = (
+    "",
+    "\\N",
+    *dict.fromkeys(
+        "".join(letters)
+        for word in _MISSING_WORDS
+        for letters in itertools.product(*zip(word, word.upper(), strict=True))
+    ),
+)
 TRUE_WORDS = ("true", "t", "yes", "y", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "0")
 
 INTEGER = r"^(?:\+|(-))?([0-9]+)(?:\.0*)?$"
 FLOAT = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+# A decimal with an exponent. Groups: the sign, the digits before and after the point, the exponent.
+SCIENTIFIC = r"^([+-]?)([0-9]*)\.?([0-9]*)[eE]([+-]?0*[0-9]{1,2})$"
 _HOUR, _SIXTY = "([01]?[0-9]|2[0-3])", "([0-5][0-9])"
 OFFSET = "[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?"
 _DAY = r"([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})"
@@ -50,8 +63,10 @@ def read_constant(written: str, datatype: DataType) -> object | None:
             return whole if -limit <= whole < limit else None
         case Kind.FLOAT if re.match(FLOAT, text):
             return float(text) if math.isfinite(float(text)) else None
-        case Kind.DECIMAL if re.match(decimal_pattern(datatype), text) and re.search("[0-9]", text):
-            return decimal.Decimal(f"{decimal.Decimal(text):.{datatype.scale}f}")
+        case Kind.DECIMAL if re.match(FLOAT, text):
+            text = f"{decimal.Decimal(text):f}" if re.match(SCIENTIFIC, text) else text
+            if re.match(decimal_pattern(datatype), text):
+                return decimal.Decimal(f"{decimal.Decimal(text):.{datatype.scale}f}")
         case Kind.DATE | Kind.TIMESTAMP:
             return _read_instant(text, datatype.kind)
     return None

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from lakelogic_dagster.datatypes import FLOAT, DataType, Kind
+from lakelogic_dagster.datatypes import FLOAT, INT64, DataType, Kind
 from lakelogic_dagster.sql import calendar, grammar, ops
 from lakelogic_dagster.sql.expressions import Call, Expr
 
+_LARGEST_EXPONENT = 99
 _USUAL_DAY = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
 _USUAL_TIME = r"[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?Z?"
 
@@ -83,11 +84,26 @@ def _by_grammar(text: Expr, datatype: DataType) -> Expr:
         case Kind.FLOAT:
             return _quickly(text, datatype)
         case Kind.DECIMAL:
-            with_digit = _matching(text, "[0-9]")
+            with_digit = _without_exponent(_matching(text, grammar.FLOAT))
             plain = r"\10\2.\3" if datatype.scale else r"\10\2"
             return ops.convert(_respelled(with_digit, grammar.decimal_pattern(datatype), plain), datatype)
         case _:
             return _instant(text, datatype.kind)
+
+
+def _without_exponent(number: Expr) -> Expr:
+    """The point is moved as text, since engines round or refuse in their own ways."""
+    written, zeros = _matching(number, grammar.SCIENTIFIC), "0" * _LARGEST_EXPONENT
+
+    def part(groups: str) -> Expr:
+        return ops.replace_first(written, grammar.SCIENTIFIC, groups)
+
+    digits = ops.concat(zeros, part(r"\2\3"), zeros)
+    shift = calendar.plus(ops.convert(part(r"\4"), INT64), _LARGEST_EXPONENT)
+    point = calendar.plus(ops.integer("length", part(r"\2")), shift)
+    whole = ops.text("slice", digits, 0, point)
+    fraction = ops.text("slice", digits, point, ops.integer("length", digits))
+    return ops.coalesce(ops.concat(part(r"\1"), whole, ".", fraction), number)
 
 
 def _respelled(text: Expr, pattern: str, replacement: str) -> Expr:

@@ -172,10 +172,17 @@ def test_keys(columns, key):
     assert drafted(csv(**columns))[0].get("primary_key") == key
 
 
+def test_amounts_are_numbers():
+    draft, result = drafted(csv(";", paid=["$1,200.50", "($3.00)", "n/a"], mixed=["$1", "€2", "£3"]))
+    assert (column(result.good, "paid"), types(draft)["mixed"]) == ([1200.5, -3, None], "string")
+
+
 def test_the_dialect_is_pinned_so_that_a_less_telling_file_is_read_alike():
     title = "Export\r\n\r\nof today\r\n\r\n"
     cells = {"Größe": ["1.234,5", "-", "2,5"], "Made On": ["31.01.2024 9:05", "01.02.2024 10:00", ""]}
-    draft, result = drafted((title + csv(";", **cells, Due=["03.04.2024"] * 3)).encode("cp1252"))
+    source = write("data.csv", (title + csv(";", **cells, Due=["03.04.2024"] * 3)).encode("cp1252"))
+    CliRunner().invoke(app, ["infer", str(source), "--encoding", "cp1252", "--output", "draft.yaml"])
+    draft, result = yaml.safe_load(Path("draft.yaml").read_text()), DataProcessor("draft.yaml").run_source()
     assert draft["source"]["options"] == {
         "delimiter": ";",
         "encoding": "cp1252",

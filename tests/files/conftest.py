@@ -14,6 +14,7 @@ class Outcome:
     bad: list[dict]
     reasons: list[str]
     trace: str
+    skipped: dict[str, int]
 
     def of(self, name):
         return [row[name] for row in self.good]
@@ -34,6 +35,9 @@ def read():
         result = processor.run_source(name)
         good, bad = rows(result.good), rows(result.bad)
         assert processor.last_report["counts"]["source"] == len(good) + len(bad)
-        return Outcome(good, bad, column(result.bad, "_lakelogic_error_reason"), result.trace[0].detail)
+        skipped = {kind: count for kind, count in processor.last_report["skipped_lines"].items() if count}
+        return Outcome(
+            good, bad, column(result.bad, "_lakelogic_error_reason"), result.trace[0].detail, skipped
+        )
 
     return run

@@ -33,16 +33,14 @@ SAVED = {
     "three trailing": (CLEAN.replace("\n", ",,,\n"), "each line's end"),
     "spaced and trailing": (separated(", ").replace("\n", ", \n"), "each line's end"),
     "sep line": ("sep=;\r\n" + separated(";"), "a sep= line"),
-    "titles": ('Orders, "January\nid,77\n,,,\n' + CLEAN, "2 rows skipped"),
+    "titles": ('Orders, "January\nid,77\n,,,\n' + CLEAN, "2 title lines skipped"),
     "old Mac": (CLEAN.replace("\n", "\r"), "csv"),
     "no last line end": (CLEAN.rstrip(), "csv"),
     "blank lines": (CLEAN.replace("\n", "\r\n \n,,,\n,\n\n"), "csv"),
     "backslashes": (CLEAN.replace('""B""', '\\"B\\"'), "backslash"),
     "UTF-8 mark": (CLEAN.encode("utf-8-sig"), "byte-order mark"),
     "UTF-16": (CLEAN.encode("utf-16"), "utf-16-le"),
-    "UTF-16 without a mark": (CLEAN.encode("utf-16-be"), "utf-16-be"),
     "UTF-32": (CLEAN.encode("utf-32"), "utf-32-le"),
-    "Windows": (CLEAN.encode("cp1252"), "cp1252"),
     "gzip": (gzip.compress(CLEAN.encode()), "gzip"),
     "bzip2": (bz2.compress(CLEAN.encode()), "bz2"),
     "zstd": (pa.compress(CLEAN.encode("utf-16"), "zstd", asbytes=True), "zstd"),
@@ -64,7 +62,7 @@ def test_and_without_a_model(read, form):
 
 def test_every_engine_gets_the_same_cells_and_records(read, engine):
     content = "id;name;amount;day\n1;Åsa;1.234,50;31.01.2024\n2;x\n3;Bo;1,5 kr;01.02.24\n"
-    outcome = read(content.encode("cp1252"), ORDERS, engine=engine)
+    outcome = read(content.encode("cp1252"), ORDERS, engine=engine, encoding="cp1252")
     assert outcome.good == BOTH[:1]
     assert outcome.quarantined("raw") == ["2;x", '{"id":"3","name":"Bo","amount":"1,5 kr","day":"01.02.24"}']
     assert "date_formats" in outcome.reasons[1]
@@ -116,8 +114,11 @@ def test_a_bad_byte_among_utf8_costs_its_record(read):
     assert "source.options.encoding" in outcome.reasons[0]
 
 
-@pytest.mark.parametrize(("word", "encoding"), [("Москва", "cp1251"), ("東京都の天気", "shift_jis")])
-def test_another_script_is_not_taken_for_accents(read, word, encoding):
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("Łukasz", "cp1250"), ("Åsa", "cp1252"), ("Москва", "cp1251"), ("東京都の天気", "shift_jis")],
+)
+def test_a_code_page_is_never_guessed(read, word, encoding):
     content = f"id,item\n1,{word}\n".encode(encoding)
     assert "source.options.encoding" in read(content, ITEMS).reasons[0]
     assert read(content, ITEMS, encoding=encoding).of("item") == [word]
@@ -188,6 +189,7 @@ def test_options_override_detection(read):
         ({"date_formats": "dd/mm/yyyy"}, "MM is the month"),
         ({"date_formats": ["%d/%m/%Y %Q"]}, "%Q"),
         ({"date_formats": ["dd/MM/yyyy hh:mm"]}, "AM or PM"),
+        ({"date_formats": ["epoch_millis", "epoch_seconds"]}, "epoch_seconds first"),
         ({"skip_rows": -1}, "skip_rows"),
         ({"delimeter": ";"}, "Did you mean 'delimiter'"),
     ],
@@ -203,6 +205,9 @@ def test_an_option_that_cannot_work_is_refused_at_load(options, message):
         ("in.csv", "id,item\n", {"sheet": "A"}, "'sheet' .* cannot apply"),
         ("in.jsonl", "{}", {"delimiter": ";"}, "'delimiter' .* cannot apply"),
         ("in.csv", "id".encode("utf-16"), {"encoding": "cp1252"}, "byte-order mark says"),
+        ("in.csv", CLEAN.encode("utf-16-le"), {}, "not text.*source.options.encoding"),
+        ("in.csv", CLEAN.encode("utf-16-le"), {"encoding": "utf-16"}, "to utf-16-le or utf-16-be"),
+        ("in.csv", "id,item\n1,a\n", {"skip_rows": 2}, "skips all of it"),
         ("in.csv", '"id,item\n1,a\n', {}, "header has a quote"),
         ("in.csv", "город,id\n".encode("cp1251"), {}, "source.options.encoding"),
         ("in.csv.gz", gzip.compress(CLEAN.encode())[:-9], {}, "cannot be read"),
@@ -242,16 +247,6 @@ def test_records_are_not_titles_of_a_later_row_with_more_names(read, content, id
 def test_without_a_model_a_long_first_record_is_not_the_header(read):
     outcome = read("id,v\nx,y,z\n1,2\n3,4\n5,6\n7,8\n")
     assert (outcome.of("id"), outcome.quarantined("raw")) == ([1, 3, 5, 7], ["x,y,z"])
-
-
-@pytest.mark.parametrize("word", ["QUALITÉ\xa0: A", "Gruß…", "“CAFÉ”", "un café\xa0»"])
-def test_a_pair_that_is_utf8_by_chance_does_not_decide_the_encoding(read, word):
-    assert read(f"id,item\n1,{word}\n2,thé\n".encode("cp1252"), ITEMS).of("item") == [word, "thé"]
-
-
-@pytest.mark.parametrize("word", ["București", "IAȘI", "Tư", "e\u0301", "ΔT", "a東"])
-def test_rare_letters_in_utf8_are_not_taken_for_chance(read, word):
-    assert read(f"id,item\n1,{word}\n".encode() + b"2,\xe9\n", ITEMS).of("item") == [word]
 
 
 @pytest.mark.parametrize(("count", "line_end"), [(50, "\n"), (50, "\r\n"), (20_000, "\n")])

@@ -1,6 +1,7 @@
 import datetime
 import decimal
 import io
+import re
 import zipfile
 
 import openpyxl
@@ -102,3 +103,62 @@ def test_a_value_beside_the_table_is_kept(read):
 def test_a_damaged_workbook_is_named(read, content):
     with pytest.raises(SourceError, match=r"in\.xlsx: it is not a whole \.xlsx"):
         read(content, ORDERS, "in.xlsx")
+
+
+def rewritten(content, change):
+    """`change` gives a part's new bytes, or None to leave it out."""
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(result := io.BytesIO(), "w") as copy:
+        for name in source.namelist():
+            if (part := change(name, source.read(name))) is not None:
+                copy.writestr(name, part)
+    return result.getvalue()
+
+
+def test_strict_open_xml_is_read(read):
+    def strict(name, part):
+        usual = rb"http://schemas.openxmlformats.org/(spreadsheetml|officeDocument|drawingml)/2006/"
+        part = re.sub(usual, rb"http://purl.oclc.org/ooxml/\1/", part)
+        part = part.replace(b"<workbook ", b'<workbook conformance="strict" ')
+        return part.replace(b't="n"><v>45322</v>', b't="d"><v>2024-01-31</v>')
+
+    outcome = read(rewritten(workbook(A=TABLE), strict), ORDERS, "in.xlsx")
+    assert (outcome.good, outcome.bad) == (BOTH, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (workbook(A=[], B=TABLE, hidden=["B"]), {}, "hidden sheet 'B'"),
+        (workbook(A=TABLE), {"skip_rows": 3}, "skips all of it"),
+        (
+            rewritten(workbook(A=TABLE, B=[]), lambda name, part: None if "sheet1" in name else part),
+            {},
+            "one of its sheets cannot be read",
+        ),
+        (edited(workbook(A=TABLE), b"spreadsheetml/2006/main", b"other"), {}, "its sheets cannot be read"),
+    ],
+    ids=["hidden", "skipped", "missing", "unknown namespace"],
+)
+def test_a_workbook_whose_rows_were_not_read_is_not_empty(read, content, options, message):
+    with pytest.raises(SourceError, match=message):
+        read(content, ORDERS, "in.xlsx", **options)
+
+
+def test_a_workbook_without_cells_is_empty(read):
+    assert "empty file" in read(workbook(A=[], B=[[" "]]), ORDERS, "in.xlsx").trace
+
+
+def test_rows_that_are_no_records_are_counted(read):
+    rows = [
+        ["Orders"],
+        *TABLE[:2],
+        ["# checked"],
+        TABLE[0],
+        TABLE[2],
+        [],
+        ["Total", None, "=SUM(C2:C9)"],
+        [" "],
+    ]
+    outcome = read(workbook(A=rows), ORDERS, "in.xlsx", comment_prefix="#", skip_footer=1)
+    assert (outcome.good, outcome.bad) == (BOTH, [])
+    assert outcome.skipped == {"titles": 1, "comments": 1, "footers": 1, "repeated_headers": 1}

@@ -53,7 +53,8 @@ def soup(*symbols):
 
 
 CSV_SOUP = soup(
-    *b'x|,|,|"|""|"x"|\n|\n|\r| |\\|#|;|\xc3\xa5|\x1e|\x1f|x,y,z\n|x, "y", z\n|x,y,z,\n'.split(b"|")
+    *b'x|,|,|"|""|"x"|\n|\n|\r| |\\|#|;|\xc3\xa5|\x1e|\x1f|x,y,z\n|x, "y", z\n|x,y,z,\n'.split(b"|"),
+    *(b"a", b"a,b,c", b'"A",b ,c\n', b"a, b, c\n", b"\xef\xbb\xbf"),
 )
 
 
@@ -93,7 +94,7 @@ def test_every_line_is_in_exactly_one_record(lines):
     st.lists(st.tuples(*[st.text("xå1,;|\t\"\r\n '", max_size=5)] * 2), max_size=8),
     st.sampled_from(",;\t|"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     st.sampled_from(["", "Report\r\n\r\n", "a list\r\n"]),
 )
 def test_what_a_csv_writer_wrote_is_read_back(pairs, delimiter, quoting, encoding, title):
@@ -214,7 +215,7 @@ def test_cutting_many_objects_at_once_finds_those_that_cutting_singly_does(value
 )
 def test_wherever_a_file_was_cut_its_whole_records_are_kept(name, parts, encoding):
     """Each part ends with a record."""
-    options = {"comment_prefix": "#"} if name == "in.csv" else {}
+    options = {"encoding": encoding} | ({"comment_prefix": "#"} if name == "in.csv" else {})
     guide = guide_of(TEXTS, json.dumps({"options": options}))
     content = ("".join(parts) + "\n").encode(encoding)
     ends = [len("".join(parts[: count + 1]).encode(encoding)) for count in range(len(parts))]

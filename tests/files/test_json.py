@@ -152,3 +152,25 @@ def test_a_stray_quote_in_an_array_costs_only_its_item(read, gap, item):
 def test_a_string_left_open_in_an_array_costs_only_its_line(read):
     outcome = read('[\n{"id":1},\n{"id":2,"s":"a},\n{"id":3}\n]', STOCK, "in.json")
     assert (outcome.of("id"), outcome.quarantined("raw")) == ([1, 3], ['{"id":2,"s":"a}'])
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+def test_spellings_of_a_key_in_different_records_are_one_field(read, copies):
+    lines = ['{"userId": 1}', '{"user_id": 2}', '{"User_ID": "3"}', '{"user_id": 4, "userId": 5}']
+    outcome = read("\n".join(lines * copies), {"user_id": "integer"}, "in.jsonl")
+    assert outcome.good == [{"user_id": 1}, {"user_id": 2}, {"user_id": 3}] * copies
+    assert outcome.quarantined("raw") == lines[3:] * copies
+    assert "key in two ways" in outcome.reasons[0]
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+def test_and_so_are_those_of_a_declared_member(read, copies):
+    lines = '{"to": [{"zipCode": 1}]}\n' * copies + '{"to": [{"zip_code": 2}, {"ZipCode": 3}]}'
+    outcome = read(lines, {"to": "array<struct<zip_code: integer>>"}, "in.jsonl")
+    assert outcome.of("to")[-2:] == [[{"zip_code": 1}], [{"zip_code": 2}, {"zip_code": 3}]]
+
+
+@pytest.mark.parametrize("part", [LINES, json.dumps(ROWS, indent=1) + "\n"])
+def test_files_that_were_joined_may_each_have_a_mark(read, part):
+    outcome = read(part.encode("utf-8-sig") * 2, STOCK, "in.json")
+    assert (outcome.good, outcome.bad) == (ROWS * 2, [])

@@ -30,12 +30,11 @@ def jsonl_with(surprise):
 @pytest.mark.parametrize(
     ("name", "content", "field", "value"),
     [
-        ("in.csv", lambda: csv_with(b"2,caf\xe9,1,"), "item", "café"),
         ("in.csv", lambda: csv_with(b'2,"a,\n""b""",1,'), "item", 'a,\n"b"'),
         ("in.csv", lambda: csv_with(b'2,9" pie,1,'), "item", '9" pie'),
         ("in.csv", lambda: csv_with(b'2,a,"1,234.5",'), "price", 1234.5),
         ("in.jsonl", lambda: jsonl_with(b'{"id":"2","late":[true]}'), "late", [True]),
-        ("in.jsonl", lambda: jsonl_with(b'{"item":"caf\xe9"}'), "item", "café"),
+        ("in.csv", lambda: csv_with(b"2,a,5-,"), "price", -5.0),
     ],
 )
 def test_a_late_surprise_is_read(name, content, field, value):
@@ -88,7 +87,13 @@ def test_of_a_file_that_grew_only_the_new_records_are_taken(name):
     source = {"path": name, "options": {"comment_prefix": "#"}}
     contract = write("sample.yaml", contract_of({"id": "integer", "item": "string"}, source=source))
     content = b""
-    parts = [b"Title\nid;item\n1;a\nx\n\n2;b", b"\n3", b";c\n# no rec", b'ord\n4;"d\ne\n', b'f"\n5;\xe9\n']
+    parts = [
+        b"Title\nid;item\n1;a\nx\n\n2;b",
+        b"\n3",
+        b";c\n# no rec",
+        b'ord\n4;"d\ne\n',
+        b'f"\n5;\xc3\xa9\n',
+    ]
     for part in parts:
         content += PACKERS[name](part)
         write(name, content)

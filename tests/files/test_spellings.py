@@ -2,6 +2,8 @@ import datetime
 import decimal
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import column, contract_of, write
 
@@ -42,17 +44,84 @@ def cells(read):
         (["1'234.5", "1 000"], {}, ["1234.5", "1000.0"]),
         (["\u22120,25", "\u22127"], {}, ["-0.25", "-7.0"]),
         (["1 000", "12 34"], {}, ["1000.0", "mismatch"]),
-        (["1,2,3", "1,23,4", "$5", "1.5"], {}, ["mismatch", "mismatch", "mismatch", "1.5"]),
+        (["1,2,3", "1,23,4", "5%", "1.5"], {}, ["mismatch", "mismatch", "mismatch", "1.5"]),
         (
             ["1,234", "1.234", "12.5", "5.", "1,5e3"],
             {"decimal_comma": True},
             ["1.234", "1234.0", "decimal_comma", "mismatch", "1500.0"],
+        ),
+        (
+            ["$1,200.50", "($200.00)", "-$7.25", "$-1", "$ (2)", "$ -", "3", "€9.00", "R$4"],
+            {},
+            ["1200.5", "-200.0", "-7.25", "-1.0", "-2.0", "0.0", "3.0", "mismatch", "mismatch"],
+        ),
+        (["1.234,5 €", "5,5- €", "(2 €)", "- €", "-3\u00a0€"], {}, ["1234.5", "-5.5", "-2.0", "0.0", "-3.0"]),
+        (["1,5 €", "1.234 €", "12.5 €"], {"decimal_comma": True}, ["1.5", "1234.0", "decimal_comma"]),
+        (["5-", "1.5-", "7"], {}, ["-5.0", "-1.5", "7.0"]),
+        (["$5", "€5", "(5)"], {}, ["mismatch", "mismatch", "-5.0"]),
+        (["1.200 €", "1,200 €", "5 €"], {}, ["decimal_comma", "decimal_comma", "5.0"]),
+        (
+            ["$5", "$", "$NA", "(-5)", "-5-", "(5", "$5$", "1$5", "-", "($ -)", "-$-5"],
+            {},
+            ["5.0", *["mismatch"] * 10],
         ),
         (["1,234", "12,5"], {"decimal_comma": False}, ["1234.0", "decimal_comma"]),
     ],
 )
 def test_numbers(cells, written, options, values):
     assert cells("double", written, **options) == values
+
+
+def test_each_column_has_its_own_currency_on_every_engine(read, engine):
+    content = "a;b;n\n$1.50;2.5E-03;5-\n($2);n/a;NULL\n€3;1;1\n$4;1;1.2E+11\n"
+    outcome = read(content, {"a": "decimal(4,2)", "b": "decimal(6,4)", "n": "integer"}, engine=engine)
+    assert [tuple(map(str, row.values())) for row in outcome.good] == [
+        ("1.50", "0.0025", "-5"),
+        ("-2.00", "None", "None"),
+    ]
+    assert "the column's currency is $" in outcome.reasons[0]
+    assert outcome.reasons[1].startswith("Type Mismatch: n ")
+    assert read("a;b\n$1;2 €\n", {"a": "double", "b": "double"}).good == [{"a": 1, "b": 2}]
+
+
+@pytest.mark.parametrize(
+    ("formats", "written", "value"),
+    [
+        ("epoch_seconds", "1704067200", "2024-01-01 00:00:00"),
+        ("epoch_seconds", "1704067200.1234567", "2024-01-01 00:00:00.123456"),
+        ("epoch_seconds", "1.7040672E9", "2024-01-01 00:00:00"),
+        ("epoch_seconds", "-1.5", "1969-12-31 23:59:58.500000"),
+        ("epoch_seconds", "1704067200000", "date_formats"),
+        ("epoch_seconds", "20240304", "2024-03-04 00:00:00"),
+        ("epoch_millis", "1704067200123", "2024-01-01 00:00:00.123000"),
+        (["epoch_seconds", "epoch_millis"], "1704067200123", "2024-01-01 00:00:00.123000"),
+        (["epoch_seconds", "dd.MM.yyyy"], "03.04.2024", "2024-04-03 00:00:00"),
+        ([], "1704067200", "date_formats"),
+        ("dd.MM.yyyy", "1704067200123", "date_formats"),
+    ],
+)
+def test_times_since_1970(cells, formats, written, value):
+    assert cells("timestamp", [written], date_formats=formats) == [value]
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+@pytest.mark.parametrize("other", ["1704067201", "1704067201.0", '"2024-01-01 00:00:01Z"'])
+def test_a_typed_number_counts_from_1970_too(read, other, copies):
+    content = '{"at": 1704067200, "n": 1704067200}\n' * copies + f'{{"at": {other}}}'
+    fields = {"at": "timestamp", "n": "integer"}
+    good = read(content, fields, "in.jsonl", date_formats="epoch_seconds", timezone="Asia/Tokyo").good
+    first = datetime.datetime(2024, 1, 1)
+    assert good[-2:] == [{"at": first, "n": 1704067200}, {"at": first.replace(second=1), "n": None}]
+    assert "epoch_seconds" in read(content, fields, "in.jsonl").reasons[0]
+
+
+def test_a_parquet_integer_counts_from_1970(read, engine):
+    pq.write_table(pa.table({"at": [1704067200000, None], "day": [20240304, 1704067200000]}), "in.parquet")
+    fields = {"at": "timestamp", "day": "date"}
+    assert read(None, fields, "in.parquet", engine=engine, date_formats="epoch_millis").good == [
+        {"at": datetime.datetime(2024, 1, 1), "day": datetime.date(2024, 3, 4)},
+        {"at": None, "day": datetime.date(2024, 1, 1)},
+    ]
 
 
 def test_points_that_may_group_thousands_are_not_read_as_integers(cells):

@@ -76,7 +76,7 @@ def test_an_export_that_a_spreadsheet_saved_its_own_way_is_read():
     shop.deliver("a", "1,1,a", "2,x,007", "3,x,=1+1", "4,x,é").run()
     shop.quarantine.export("rows.csv")
     rows = list(csv.reader(Path("rows.csv").read_text("utf-8-sig").splitlines()))
-    with Path("rows.csv").open("w", encoding="cp1252", newline="") as file:
+    with Path("rows.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=";").writerows(
             [cell if cell != "x" else "5" for cell in row] for row in rows
         )

@@ -11,7 +11,7 @@ MISMATCH = "mismatch"
 def read(text, type_name):
     """The value, None if it is missing, or MISMATCH."""
     word = text.strip(" \t\r\n\u00a0")
-    if word in ("", "NA", "N/A", "null", "NULL", "NaN", "\\N"):
+    if word == "\\N" or (word.isascii() and word.lower() in ("", "na", "n/a", "null", "nan")):
         return None
     name, _, size = type_name.rstrip(")").partition("(")
     try:
@@ -56,7 +56,9 @@ def _double(word):
 
 
 def _decimal(word, precision, scale):
-    units = _exact(word) * 10**scale
+    mantissa, marker, exponent = word.lower().partition("e")
+    _require(not marker or _digits(_unsigned(exponent)) < 100)
+    units = _exact(mantissa) * Fraction(10) ** (scale + int(exponent or 0))
     _require(units.denominator == 1 and abs(units) < 10**precision)
     return Decimal(f"{units}e-{scale}")
 

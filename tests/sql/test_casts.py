@@ -17,7 +17,9 @@ from lakelogic_dagster import DataProcessor
 DAY = datetime.date(2024, 3, 4)
 MIDNIGHT = datetime.datetime(2024, 3, 4)
 MORNING = datetime.datetime(2024, 3, 4, 10, 30)
-MISSING = dict.fromkeys(["", "  ", "NA", "N/A", "null", "NULL", "NaN", "\\N", " NA "])
+MISSING = dict.fromkeys(
+    ["", "  ", "NA", "N/A", "null", "NULL", "NaN", "\\N", " NA ", "n/a", "Null", "nan", "nA"]
+)
 
 
 def each(value, *written):
@@ -33,12 +35,15 @@ TEXTS = {
     "smallint": {"-32768": -32768, "32768": MISMATCH},
     "double": {
         **{"1.5": 1.5, ".5": 0.5, "1e3": 1000.0, "-1.E-2": -0.01},
-        **each(MISMATCH, "1.5f", "inf", "Infinity", "nan", "$5", "12%", "1e999", "1,5", ".", "0x1p3"),
+        **each(MISMATCH, "1.5f", "inf", "Infinity", "-nan", "$5", "12%", "1e999", "1,5", ".", "0x1p3"),
     },
     "decimal(10,2)": {
-        **each(Decimal("1.50"), "1.5", "1.500", "+01.5"),
+        **each(Decimal("1.50"), "1.5", "1.500", "+01.5", "15E-1", ".015e+02", "150.e-2", "1.5e0"),
         **{"-99999999.99": Decimal("-99999999.99"), ".05": Decimal("0.05")},
-        **each(MISMATCH, "1.005", "100000000", "1e2", ".", "1.5.0"),
+        **each(
+            MISMATCH, "1.005", "100000000", ".", "1.5.0", "1e8", "1E-3", "e1", ".e1", "1e", "1e100", "1e1.0"
+        ),
+        **{"-9.999999999E7": Decimal("-99999999.99"), "1e2": Decimal("100.00"), "0e-99": Decimal("0.00")},
     },
     "boolean": {
         **each(True, "true", "T", "Yes", "y", "1", " tRuE "),

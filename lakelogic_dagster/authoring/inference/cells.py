@@ -6,6 +6,7 @@ from enum import Enum
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakelogic_dagster.sources import amounts
 from lakelogic_dagster.sources.cells import matching
 from lakelogic_dagster.sources.date_spellings import LOOKS_LIKE_A_DATE, DateEvidence
 from lakelogic_dagster.sources.number_styles import NumberStyle
@@ -13,10 +14,10 @@ from lakelogic_dagster.sql import grammar
 
 # These mean nothing else in any column.
 SURELY_MISSING = (
-    *("n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "nan", "NaT", "Null", "(null)", "0000-00-00"),
+    *("N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaT", "(null)", "0000-00-00"),
     "0000-00-00 00:00:00",
 )
-_PERHAPS_MISSING = ("-", "--", "–", "—", ".", "..", "?", "na", "None", "none", "nil", "NIL", "missing")
+_PERHAPS_MISSING = ("-", "--", "–", "—", ".", "..", "?", "None", "none", "nil", "NIL", "missing")
 _MOST_SHAPES, _EXAMPLES_OF_A_SHAPE = 200, 4
 
 
@@ -63,7 +64,9 @@ class CellCounts:
     def add(self, cells: pa.Array) -> None:
         """`cells` are trimmed, and none is missing."""
         self.values += len(cells)
-        left = _Distinct(cells)
+        # A reader takes amounts for numbers, and the trial shows whether their signs agree.
+        is_amount = matching(cells, amounts.MAYBE)
+        left = _Distinct(pc.coalesce(amounts.parts(cells)[1], cells) if is_amount.true_count else cells)
         words = pa.array([*SURELY_MISSING, *_PERHAPS_MISSING], cells.type)
         is_word = pc.is_in(left.values, words)
         self.missing_words.update(left.counted(is_word))

@@ -9,11 +9,11 @@ from typing import Any
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.authoring.inference import dialect, words
 from lakelogic_dagster.authoring.inference.cells import SURELY_MISSING, CellCounts, Look
-from lakelogic_dagster.authoring.inference.personal import CARDS, is_personal_text
 from lakelogic_dagster.authoring.inference.reading import FirstLook, SeenColumn
 from lakelogic_dagster.authoring.yaml_text import Noted
 from lakelogic_dagster.contract.source_options import SourceOptions
 from lakelogic_dagster.datatypes import DataType, Kind
+from lakelogic_dagster.sources.personal_values import CARDS, is_personal_text
 
 UNCLEAR_DATES = "dates, but the file does not say how to read them: set source.options.date_formats"
 UNCLEAR_NUMBERS = "numbers, but the file does not say what a comma means: set source.options.decimal_comma"

@@ -30,6 +30,7 @@ from lakelogic_dagster.names import spaced_key
 from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.quarantine import BOOKKEEPING
 from lakelogic_dagster.sources.delta import TableInput
+from lakelogic_dagster.sources.personal_values import is_personal_text
 from lakelogic_dagster.storage.lake import Lake
 
 
@@ -204,4 +205,4 @@ def _obstacle(column: SeenColumn) -> str | None:
         return "the quarantine has a column of that name"
     if "${" in column.name:
         return "its name would be read as an environment variable"
-    return "its name looks like a personal value" if personal.is_personal_text(column.name) else None
+    return "its name looks like a personal value" if is_personal_text(column.name) else None

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.authoring.inference.cells import CellCounts
-from lakelogic_dagster.authoring.inference.personal import PersonalValues, is_personal_text
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.source import Source
 from lakelogic_dagster.datatypes import DataType, Kind
@@ -26,6 +25,7 @@ from lakelogic_dagster.sources.cells import present
 from lakelogic_dagster.sources.folder_columns import FolderSurvey
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery, Input, Survey
+from lakelogic_dagster.sources.personal_values import PersonalValues, is_personal_text
 
 # These would change the cells, which are wanted as they are written.
 _RESPELLING = {"null_values", "date_formats", "timezone"}

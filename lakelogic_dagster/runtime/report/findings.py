@@ -14,6 +14,7 @@ from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, StageTotal
 from lakelogic_dagster.runtime.report.outcomes import ConsumerOutcome
 from lakelogic_dagster.runtime.report.report import Counts, Report, RuleOutcome, TraceStep
 from lakelogic_dagster.sources.batch import Batch
+from lakelogic_dagster.sources.skipped_lines import SkippedLines
 
 
 def findings(blank: Report, work: CompiledBatch, evaluation: Evaluation) -> Report:
@@ -53,6 +54,7 @@ def findings(blank: Report, work: CompiledBatch, evaluation: Evaluation) -> Repo
         blank,
         inputs=tuple(one.name for one in batch.shape.inputs),
         counts=Counts(batch.rows, added, rows, quarantined, removed),
+        skipped_lines=sum((survey.skipped_lines for survey in batch.surveys), SkippedLines()),
         quarantine_ratio=1 - share_passed,
         rules=tuple(RuleOutcome(rule, failed[rule], judged[rule]) for rule in failed),
         schema_failures=dict(schema_failures),

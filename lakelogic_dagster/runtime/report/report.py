@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from lakelogic_dagster.runtime.report.outcomes import ConsumerOutcome, DatasetOutcome, RuleOutcome
+from lakelogic_dagster.sources.skipped_lines import SkippedLines
 
 if TYPE_CHECKING:
     from lakelogic_dagster.storage.ledger.run_history import RunRecord
@@ -94,6 +95,7 @@ class Report:
     # Inputs that were left out because an earlier run had consumed them.
     skipped_inputs: int = 0
     counts: Counts = Counts()
+    skipped_lines: SkippedLines = field(default_factory=SkippedLines)
     write_counts: WriteCounts | None = None
     # Stored rows that left the table with no new row in their place, and earlier ones that came back.
     rows_taken_out: int = 0
@@ -161,6 +163,7 @@ class Report:
             inputs=(*earlier.inputs, *self.inputs),
             skipped_inputs=self.skipped_inputs - len(earlier.inputs),
             counts=counts,
+            skipped_lines=earlier.skipped_lines + self.skipped_lines,
             write_counts=WriteCounts(*written) if written else self.write_counts,
             rules=tuple(rules),
             schema_failures=dict(Counter(earlier.schema_failures) + Counter(self.schema_failures)),
@@ -205,6 +208,7 @@ class Report:
             "inputs": list(self.inputs),
             "skipped_inputs": self.skipped_inputs,
             "counts": asdict(self.counts),
+            "skipped_lines": asdict(self.skipped_lines),
             "write_counts": asdict(self.write_counts) if self.write_counts else None,
             "stored_rows": {
                 "taken_out": self.rows_taken_out,
@@ -251,6 +255,8 @@ class Report:
         if self.counts.good or self.counts.quarantined:
             ratio = self.quarantine_ratio
             lines.append(f"  {percent(1 - ratio)} passed, {percent(ratio)} quarantined")
+        if skipped := ", ".join(self.skipped_lines.notes()):
+            lines.append(f"  {skipped}")
         for step in (step for step in self.ledger if not step.quarantined):
             changes = [
                 f"{count:,} {word}"
