@@ -67,6 +67,17 @@ def fingerprints(columns: Mapping[str, tuple[pa.Array, DataType]], key: bytes) -
     return bytes(digests)
 
 
+def as_if_typed(texts: pa.Array, datatype: DataType) -> pa.Array:
+    """A database's text for values of this type, spelled so that those which fit it hash as they would."""
+    if datatype.is_number:
+        return pc.replace_substring_regex(texts, r"(\.[0-9]*[1-9])0+$|\.0+$", r"\1")
+    if not datatype.is_temporal:
+        return texts
+    fits = pc.match_substring_regex(texts, rf"^\d{{4}}-\d\d-\d\d({_CLOCK}\+00)?$")
+    local = pc.replace_substring(pc.if_else(fits, texts, None), "+00", "")
+    return pc.coalesce(local.cast(pa.timestamp("us")).cast(texts.type), texts)
+
+
 def as_array(digests: bytes) -> pa.Array:
     return pa.Array.from_buffers(_TYPE, len(digests) // SIZE, [None, pa.py_buffer(digests)])
 

@@ -36,6 +36,8 @@ class Survey:
     is_plain: bool = False
     # For columns of text, by position: the type whose usual spelling every cell has.
     usual: Mapping[int, DataType] = field(default_factory=dict)
+    # For a database's columns that are text only because of some odd value, by position: their own type.
+    stands_for: Mapping[int, DataType] = field(default_factory=dict)
     # What was detected, for the trace.
     notes: tuple[str, ...] = ()
     skipped_lines: SkippedLines = field(default_factory=SkippedLines)

@@ -4,8 +4,10 @@ from decimal import Decimal
 
 import dagster as dg
 import pytest
+from adbc_driver_postgresql import dbapi
 from dagster_support import definitions, launch
-from support import column, contract_of, reasons, rows
+from deltalake import DeltaTable
+from support import column, contract_of, published, quarantined, reasons, rows
 
 from lakelogic_dagster import DataProcessor, SourceError
 
@@ -60,6 +62,47 @@ def test_a_value_that_no_type_of_ours_holds_is_a_type_mismatch(postgres, declare
     assert len(good) == 1
     assert reasons(bad) == [[f"Type Mismatch: v cannot be cast to {declared}"]]
     assert str(json.loads(column(bad, "_lakelogic_raw")[0])["v"]) == odd
+
+
+@pytest.mark.parametrize("fields", [None, {"id": "integer"}])
+@pytest.mark.parametrize("watermark", [None, "id", "day", "at"])
+def test_types_come_from_the_catalog_whatever_the_values(postgres, fields, watermark):
+    postgres.execute(
+        "CREATE TABLE items (id int, day date, at timestamptz, price numeric(10, 2), rate numeric)"
+    )
+    incremental = {"load_mode": "incremental", "watermark_field": watermark} if watermark else {}
+    processor = DataProcessor(contract_of(fields, source=postgres.source() | incremental))
+    for values in (
+        "1, '2024-03-01', '2024-03-01', NULL, 1.5",
+        "2, 'infinity', 'infinity', 1, 1.5), (3, '2024-03-03', '2024-03-03', 2, 'Infinity'",
+        "4, '2024-03-04', '2024-03-04', 'NaN', 1.5",
+    ):
+        postgres.execute(f"INSERT INTO items VALUES ({values})")
+        processor.run_source(materialize=True)
+    types = {field.name: field.type.type for field in DeltaTable("lake/sample").schema().fields}
+    assert [types[name] for name in ("day", "at", "price", "rate")] == [
+        *("date", "timestamp", "decimal(10,2)", "decimal(19,1)")
+    ]
+    assert (published("id"), quarantined("id")) == ([1, 4], [2, 3])
+    assert "Type Mismatch: day cannot be cast to date" in str(quarantined("_lakelogic_errors"))
+
+
+@pytest.mark.parametrize("strategy", ["append", "merge"])
+def test_a_row_of_a_slow_transaction_is_loaded_once_it_commits(postgres, strategy):
+    postgres.execute("CREATE TABLE items (id bigserial, at timestamptz)")
+    source = postgres.source() | {"load_mode": "incremental", "watermark_field": "at"}
+    keys = {"primary_key": "id"} if strategy == "merge" else {}
+    processor = DataProcessor(contract_of({"id": "integer", "at": "timestamp"}, source=source, **keys))
+    with dbapi.connect(postgres.uri) as slow, slow.cursor() as cursor:
+        cursor.execute("INSERT INTO items (at) VALUES ('2024-03-01')")
+        # Far past any lookback.
+        postgres.execute("INSERT INTO items (at) VALUES ('2024-03-09')")
+        processor.run_source(materialize=True)
+        assert published("id") == [2]
+        slow.commit()
+    for _ in range(2):
+        processor.run_source(materialize=True)
+        assert published("id") == [1, 2]
 
 
 def test_a_function_that_writes_is_stopped(postgres):

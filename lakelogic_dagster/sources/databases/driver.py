@@ -20,9 +20,11 @@ class Selected:
     name: str
     sql: str
     # For a column that is delivered as text because some values of its type have no place in ours, such as
-    # the date `infinity`: the type that it has if all of its values fit. A decimal's digits are found then.
+    # the date `infinity`: the type that stands for it.
     meant: DataType | None = None
     is_integer: bool = False
+    # For a decimal of which the database does not say how many digits it has, so that they are counted.
+    is_unsized: bool = False
 
 
 @dataclass(frozen=True)

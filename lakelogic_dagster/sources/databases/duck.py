@@ -114,4 +114,5 @@ def _is_file(connection: "DuckDBPyConnection", file: Path) -> bool:
 
 def _selected(name: str, cell: str, type_id: str) -> Selected:
     sql, meant = ("{0}", None) if type_id in _NATIVE else _THROUGH_TEXT.get(type_id, (_TEXT, None))
-    return Selected(name, sql.format(cell), meant, is_integer=type_id.endswith(("int", "integer")))
+    is_unsized = meant is not None and meant.is_number
+    return Selected(name, sql.format(cell), meant, type_id.endswith(("int", "integer")), is_unsized)

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import from_arrow, to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind
+from lakelogic_dagster.sources.cells import among
 from lakelogic_dagster.sources.conforming import conformed
 from lakelogic_dagster.sources.databases.driver import Result
 from lakelogic_dagster.sources.guide import Guide
@@ -20,6 +21,10 @@ from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
 from lakelogic_dagster.sources.values import as_json
 
 _COLUMNS = "lakelogic.columns"
+# Marks a column that has a value which its type cannot hold.
+_UNFIT = b"unfit"
+# That value is a mismatch, unless the database left the digits or dimensions open: then all are text.
+_MISMATCH, _TOO_WIDE = b"mismatch", b"too wide"
 # After the result's columns: for a malformed row, its text.
 _MALFORMED = "malformed"
 _NOT_UTF8 = "its text is not valid UTF-8"
@@ -27,7 +32,7 @@ _NOT_UTF8 = "its text is not valid UTF-8"
 
 def write(result: Result, file: Path) -> None:
     meant = [column.meant for column in result.columns]
-    names = [column.name for column in result.columns]
+    names, unfit = [column.name for column in result.columns], dict[int, bytes]()
     writer = None
     with contextlib.ExitStack() as closing:
 
@@ -37,7 +42,13 @@ def write(result: Result, file: Path) -> None:
         for batch in result.batches:
             columns, malformed = _without_broken_text(batch, names)
             columns = [conformed(column, from_arrow(column.type)) for column in columns]
-            meant = [one and _still_meant(one, column) for one, column in zip(meant, columns, strict=True)]
+            for at, cells in enumerate(columns):
+                if (one := meant[at]) and result.columns[at].is_unsized:
+                    sized = _with_digits_for(one, cells)
+                    meant[at] = one = sized or one
+                    unfit |= {} if sized else {at: _TOO_WIDE}
+                if one and at not in unfit and not _holds(one, cells):
+                    unfit[at] = _TOO_WIDE if one.is_nested else _MISMATCH
             table = pa.table([*columns, malformed], [*map(str, range(len(names))), _MALFORMED])
             writer = writer or opened(table.schema)
             writer.write_table(table)
@@ -45,8 +56,12 @@ def write(result: Result, file: Path) -> None:
         held = [from_arrow(field.type) for field in writer.schema][:-1] or [dt.NULL] * len(names)
         types = [one or other for one, other in zip(meant, held, strict=True)]
         described = pa.schema(
-            (name, pa.null() if one == dt.NULL else to_arrow(one))
-            for name, one in zip(names, types, strict=True)
+            pa.field(
+                name,
+                pa.null() if one == dt.NULL else to_arrow(one),
+                metadata={_UNFIT: unfit[at]} if at in unfit else None,
+            )
+            for at, (name, one) in enumerate(zip(names, types, strict=True))
         )
         writer.add_key_value_metadata({_COLUMNS: described.serialize().to_pybytes().hex()})
 
@@ -56,12 +71,16 @@ def survey(file: pa.NativeFile, guide: Guide) -> Survey:
     metadata = parquet.metadata
     schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(metadata.metadata[_COLUMNS.encode()].decode())))
     texts = {field.name for field in parquet.schema_arrow if field.type == pa.large_string()}
-    columns = []
+    columns, inferred, stands_for = [], {}, {}
     for at, field in enumerate(schema):
-        own = from_arrow(field.type)
-        stays_text = own == dt.FLOAT and str(at) in texts and guide.declared_type(field.name) == dt.TEXT
+        own, declared = from_arrow(field.type), guide.declared_type(field.name)
+        if unfit := (field.metadata or {}).get(_UNFIT):
+            stands_for[at] = own
+        if unfit == _MISMATCH and not declared:
+            inferred[at] = own
+        stays_text = unfit or (own == dt.FLOAT and str(at) in texts and declared == dt.TEXT)
         columns.append((field.name, dt.TEXT if stays_text else own))
-    return Survey(tuple(columns))
+    return Survey(tuple(columns), inferred=inferred, stands_for=stands_for)
 
 
 def read(file: pa.NativeFile, found: Survey) -> Iterator[Chunk]:
@@ -80,22 +99,23 @@ def _from_text(column: pa.Array, datatype: DataType) -> pa.Array:
     return column.cast(to_arrow(datatype, "UTC"))
 
 
-def _still_meant(meant: DataType, column: pa.Array) -> DataType | None:
-    """None once a value does not fit. The column then stays text, and that value is a type mismatch."""
-    if meant.kind is Kind.DECIMAL:
-        whole, scale = (
-            pc.max(pc.binary_length(pc.replace_substring_regex(column, rest, ""))).as_py() or 0
-            for rest in (r"^-|\..*", r"^[^.]*\.?")
-        )
-        whole, scale = max(whole, meant.whole_digits), max(scale, meant.scale)
-        if whole + scale > dt.MAX_PRECISION:
-            return None
-        meant = dt.decimal(whole + scale, scale)
+def _with_digits_for(decimal: DataType, column: pa.Array) -> DataType | None:
+    """None if no decimal has so many."""
+    numbers = among(column.cast(pa.large_string()), "[0-9]")
+    whole, scale = (
+        pc.max(pc.binary_length(pc.replace_substring_regex(numbers, rest, ""))).as_py() or 0
+        for rest in (r"^-|\..*", r"^[^.]*\.?")
+    )
+    whole, scale = max(whole, decimal.whole_digits), max(scale, decimal.scale)
+    return dt.decimal(whole + scale, scale) if whole + scale <= dt.MAX_PRECISION else None
+
+
+def _holds(datatype: DataType, column: pa.Array) -> bool:
     try:
-        _from_text(column, meant)
+        _from_text(column, datatype)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return None
-    return meant
+        return False
+    return True
 
 
 def _without_broken_text(batch: pa.RecordBatch, names: Sequence[str]) -> tuple[list[pa.Array], pa.Array]:

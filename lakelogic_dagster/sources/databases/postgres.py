@@ -87,13 +87,14 @@ class PostgreSQL(Driver):
             for number, value in enumerate(values, 1):
                 cursor.execute("SELECT set_config($1, $2, true)", (f"lakelogic.value_{number}", value))
                 cursor.fetchall()
-            names = cursor.adbc_execute_schema(f"SELECT * FROM ({query}) AS q").names
+            schema = cursor.adbc_execute_schema(f"SELECT * FROM ({query}) AS q")
+            names = schema.names
             cells = [f"c{position}" for position in range(len(names))]
             no_rows = numbered(query, len(names), cells) + " LIMIT 0"
             # COALESCE gives a domain's base type.
             asked = ", ".join(f"pg_typeof(COALESCE({cell}, NULL))::text" for cell in cells)
             types = cursor.execute(f"SELECT {asked} FROM (SELECT) AS one LEFT JOIN ({no_rows}) AS q ON true")
-            columns = list(map(_selected, names, cells, types.fetchall()[0]))
+            columns = list(map(_selected, schema, cells, types.fetchall()[0]))
 
             def batches() -> Iterator[pa.RecordBatch]:
                 cursor.execute(numbered(query, len(names), (column.sql for column in columns)))
@@ -102,7 +103,10 @@ class PostgreSQL(Driver):
             yield Result(columns, batches())
 
 
-def _selected(name: str, cell: str, type_name: str) -> Selected:
+def _selected(column: pa.Field, cell: str, type_name: str) -> Selected:
+    name = column.name
+    if type_name == "numeric" and (sized := _declared_digits(column)):
+        return Selected(name, f"{cell}::text", sized)
     if type_name in _NATIVE:
         return Selected(name, f"{cell}::{type_name}", is_integer=_NATIVE[type_name].kind is dt.Kind.INTEGER)
     if type_name.endswith("[]"):
@@ -111,4 +115,10 @@ def _selected(name: str, cell: str, type_name: str) -> Selected:
         exact = "::text[]" if type_name == "numeric[]" else ""
         return Selected(name, f"to_json({cell}{exact})::text", dt.list_of(element))
     sql, meant = _THROUGH_TEXT.get(type_name, ("{0}::text", None))
-    return Selected(name, sql.format(cell), meant)
+    return Selected(name, sql.format(cell), meant, is_unsized=meant is not None and meant.is_number)
+
+
+def _declared_digits(column: pa.Field) -> dt.DataType | None:
+    """`numeric(p, s)` has the modifier `(p << 16 | s) + 4`."""
+    precision, scale = divmod(int((column.metadata or {}).get(b"POSTGRESQL:typmod", -1)) - 4, 1 << 16)
+    return dt.decimal(precision, scale) if 0 <= scale <= precision <= dt.MAX_PRECISION else None

@@ -89,7 +89,10 @@ class Rows:
         return b"".join(self._fingerprints(chunk, self.columns) for chunk in chunks if chunk.rows)
 
     def _fingerprints(self, chunk: Chunk, columns: Sequence[str]) -> bytes:
-        pairs = zip(self.survey.columns, chunk.columns, strict=True)
+        spelled = list(chunk.columns)
+        for at, own in self.survey.stands_for.items():
+            spelled[at] = fingerprints.as_if_typed(spelled[at], own)
+        pairs = zip(self.survey.columns, spelled, strict=True)
         cells = {name: (values, datatype) for (name, datatype), values in pairs if name in columns}
         malformed = pa.nulls(chunk.rows) if chunk.texts is None else chunk.texts
         return fingerprints.fingerprints({**cells, "": (malformed, TEXT)}, self.key)
