@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 from support import column, write
 
 from lakelogic_dagster import DataProcessor
@@ -95,3 +96,34 @@ def test_one_dataset_is_picked_by_name(imported, command):
     assert freshness == {"threshold": "12h", "field": "loaded_at"}
     done = command("import", "given.yml", "--dataset", "order")
     assert done.exit_code == 2 and "Did you mean 'orders'?" in done.stderr
+
+
+def after(hours):
+    return {"count": hours, "period": "hour"}
+
+
+@pytest.mark.parametrize(
+    ("source", "table", "threshold"),
+    [
+        ({}, {"config": {"freshness": None}}, None),
+        ({}, {"freshness": None}, None),
+        ({"config": {"freshness": None}}, {}, None),
+        ({}, {"config": {"freshness": {"error_after": None}}}, "6h"),
+        ({}, {"freshness": {"warn_after": after(1)}}, "12h"),
+        ({"config": {"freshness": {"error_after": after(3)}}}, {}, "3h"),
+    ],
+)
+def test_freshness_is_inherited_and_switched_off_as_in_dbt(imported, source, table, threshold):
+    shared = {"name": "shop", "freshness": {"warn_after": after(6), "error_after": after(12)}, **source}
+    result = imported({"sources": [{**shared, "tables": [{"name": "events", **table}]}]})
+    assert result.contract.get("service_levels", {}).get("freshness") == threshold
+
+
+def test_a_personal_member_marks_its_column_and_a_changed_type_is_listed(imported):
+    columns = [
+        {"name": "user"},
+        {"name": "user.mail", "tags": ["PII"]},
+        {"name": "fee", "data_type": "numeric"},
+    ]
+    result = imported({"models": [{"name": "m", "columns": columns}]})
+    assert result.fields["user"]["pii"] and result.lists("numeric of fee")

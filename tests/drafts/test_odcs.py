@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import column, write
+from support import column, rows, write
 
 from lakelogic_dagster import DataProcessor, load_contract
 
@@ -173,3 +173,73 @@ def test_export_refuses_other_formats_and_its_own_input(command):
         [],
     ):
         assert command("export", *words).exit_code == 2
+
+
+def of_properties(*properties):
+    return {
+        "apiVersion": "v3.1.0",
+        "kind": "DataContract",
+        "schema": [{"name": "t", "properties": properties}],
+    }
+
+
+def dated(**formats):
+    return of_properties(
+        *(
+            {"name": name, "logicalType": "timestamp", "logicalTypeOptions": {"format": layout}}
+            for name, layout in formats.items()
+        )
+    )
+
+
+@pytest.mark.parametrize("more", [[], ["--source", "data.csv"]])
+def test_one_date_format_does_not_cost_the_others(imported, more):
+    write("data.csv", "a,b,c\n2024-01-02T10:00:00Z,03/04/2024,\n")
+    result = imported(dated(a="date-time", b="dd/MM/yyyy", c="yyyy-QQ"), *more)
+    assert result.lists("yyyy-QQ") and not result.lists("date-time")
+    assert str(column(DataProcessor("c.yaml").run_source("data.csv").good, "b")[0]) == "2024-04-03 00:00:00"
+
+
+def test_formats_that_would_misread_each_others_columns_are_listed(imported):
+    assert imported(dated(a="dd/MM/yyyy", b="M/d/yyyy")).lists("dd/MM/yyyy", "M/d/yyyy")
+    (row,) = rows(DataProcessor("c.yaml").run_source(write("in.csv", "a,b\n13/1/2024,1/2/2024\n")).bad)
+    assert (row["a"].day, row["b"]) == (13, None)
+
+
+def test_a_type_keeps_its_meaning_or_is_listed(imported):
+    types = {
+        "short": ("string", "varchar[3]"),
+        "cents": ("number", "decimal[8,2]"),
+        "names": ("array", "varchar[3]"),
+        "exact": ("number", "decimal"),
+        "clock": ("time", "time"),
+        "bare": (None, "time"),
+        "tiny": ("integer", "tinyint"),
+        "shape": ("string", "geography"),
+        "spelled": ("string", "date"),
+    }
+    listed = [
+        {"name": name, "logicalType": one, "physicalType": other} for name, (one, other) in types.items()
+    ]
+    result = imported(of_properties(*listed))
+    assert result.fields["short"]["max_length"] == 3
+    assert [result.fields[name]["type"] for name in ("cents", "names")] == ["decimal(8,2)", "array<varchar>"]
+    assert [name for name in types if result.lists(f"of {name}:")] == list(types)[3:]
+
+
+def test_a_custom_property_marks_personal_data(imported):
+    def flagged(name, key, value):
+        return {
+            "name": name,
+            "logicalType": "string",
+            "customProperties": [{"property": key, "value": value}],
+        }
+
+    nested = {"name": "d", "logicalType": "object", "properties": [flagged("mail", "pii", True)]}
+    result = imported(
+        of_properties(
+            flagged("a", "pii", True), flagged("b", "containsPII", "yes"), flagged("c", "pii", False), nested
+        )
+    )
+    assert [name for name, field in result.fields.items() if field.get("pii")] == ["a", "b", "d"]
+    assert not any(result.lists(f"the property {name}") for name in "abc")

@@ -6,12 +6,13 @@ from typing import Any
 
 from lakelogic_dagster.governance.exchange.dbt_tests import carry_constraint, carry_test, name_of_test
 from lakelogic_dagster.governance.exchange.entries import Entries, NotCarried
-from lakelogic_dagster.governance.exchange.facts import carry_facts
-from lakelogic_dagster.governance.exchange.foreign_types import longest_text, our_type
+from lakelogic_dagster.governance.exchange.facts import carry_facts, says_personal
+from lakelogic_dagster.governance.exchange.foreign_types import longest_text, our_type, what_is_lost
 from lakelogic_dagster.governance.exchange.outline import Outline
 
 KINDS = ("models", "seeds", "snapshots", "sources")
 _INHERITED = ("freshness", "loaded_at_field")
+_Written = Mapping[str, Any]
 
 
 def tables_in(file: Entries) -> Iterator[dict[str, Any]]:
@@ -22,12 +23,26 @@ def tables_in(file: Entries) -> Iterator[dict[str, Any]]:
     for entry in file.items("sources"):
         source = Entries(entry, "a source")
         config = source.section("config")
-        shared = {key: value for key in _INHERITED if (value := source.take(key) or config.take(key))}
+        shared = _inherited({}, entry)
+        for entries in (source, config):
+            entries.drop(*_INHERITED)
         tables, rest = source.items("tables"), source.rest() | config.rest()
         for table in tables:
             if not isinstance(table, Mapping):
                 raise NotCarried("a source's table should have keys and values")
-            yield {**shared, **table, "source": rest}
+            own = Entries(table).section("config")
+            own.drop(*_INHERITED)
+            yield {**table, **_inherited(shared, table), "config": own.rest(), "source": rest}
+
+
+def _inherited(above: _Written, written: _Written) -> dict[str, Any]:
+    """`config` comes last. As in dbt, null switches a setting off, and freshness is merged key by key."""
+    settings = dict(above)
+    for layer in (written, written.get("config", {})):
+        for key in layer.keys() & _INHERITED if isinstance(layer, Mapping) else ():
+            old, new = settings.get(key), layer[key]
+            settings[key] = {**old, **new} if isinstance(old, Mapping) and isinstance(new, Mapping) else new
+    return settings
 
 
 def carry_table(outline: Outline, written: Mapping[str, Any]) -> None:
@@ -65,29 +80,33 @@ def _description(outline: Outline, entries: Entries, what: str) -> str | None:
 def _set_type(outline: Outline, name: str, written: str) -> None:
     field = outline.field(name)
     field["type"] = our_type(written)
-    if not field["type"]:
-        outline.leave_out(f"the type of {name}", f"'{written}' is not known here")
+    if why := what_is_lost(written):
+        outline.leave_out(f"the type {written} of {name}", why)
     if length := longest_text(written):
         field["max_length"] = length
 
 
 def _carry_column(outline: Outline, column: Entries) -> None:
     name = column.name("name")
-    if "." in name and name.partition(".")[0] in outline.fields:
+    config, parent = column.section("config"), name.partition(".")[0]
+    meta = Entries(column.section("meta").rest() | config.section("meta").rest())
+    tags = column.items("tags") + config.items("tags")
+    is_member = parent != name and parent in outline.fields
+    field = outline.field(parent if is_member else name)
+    if says_personal(meta) or "pii" in map(str.lower, map(str, tags)):
+        field["pii"] = True
+    if is_member:
         raise NotCarried(f"{name} is a member of another column")
-    field, config = outline.field(name), column.section("config")
     if written := column.text("data_type"):
         _set_type(outline, name, written)
     if description := _description(outline, column, f"the description of {name}"):
         field["description"] = description
-    meta = Entries(column.section("meta").rest() | config.section("meta").rest())
-    tags = column.items("tags") + config.items("tags")
-    if any([meta.flag("pii"), meta.flag("contains_pii"), "pii" in tags]):
-        field["pii"] = True
     _carry_checks(outline, column, name)
     column.drop("quote")
     rest = column.rest() | config.rest() | {f"meta.{key}": value for key, value in meta.rest().items()}
-    outline.leave_rest(Entries({**rest, "tags": [tag for tag in tags if tag != "pii"]}), f"the column {name}")
+    outline.leave_rest(
+        Entries({**rest, "tags": [tag for tag in tags if str(tag).lower() != "pii"]}), f"the column {name}"
+    )
 
 
 def _carry_checks(outline: Outline, holder: Entries, column: str | None) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from lakelogic_dagster.governance.exchange.entries import Entries
 from lakelogic_dagster.governance.exchange.meta_promises import carry_promises
 from lakelogic_dagster.governance.exchange.outline import Outline
+from lakelogic_dagster.names import squeezed_key
 
 _NESTS = ("contract", "data_contract", "contract_metadata", "ownership")
 _CHANGE = re.compile(r"v?([0-9][0-9.]*)\s*(?:\((.*?)\))?\s*[-:–—]\s*(.+)", re.DOTALL)
@@ -31,6 +32,12 @@ def carry_facts(outline: Outline, meta: Entries) -> None:
     if rest := meta.rest():
         outline.document.setdefault("metadata", {}).update(rest)
         outline.notes.append(f"Kept in metadata, which no run checks: {', '.join(rest)}.")
+
+
+def says_personal(entries: Entries) -> bool:
+    """Takes the flags `pii`, `contains_pii` and `is_pii`, however they are spelled."""
+    keys = [key for key in entries.names() if squeezed_key(str(key)) in ("pii", "containspii", "ispii")]
+    return True in [entries.flag(key) for key in keys]
 
 
 def _entries_of(meta: Entries, name_key: str, *keys: str) -> list[Any]:

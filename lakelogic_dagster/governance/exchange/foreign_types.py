@@ -20,6 +20,17 @@ _NAMES = {
     "timestamp with(?:out)?(?: local)? time zone",
     "binary": "(?:var)?binary|bytea|bytes_?|blob",
 }
+# What a type says that ours does not.
+_LOSSES = {
+    r"(?:big)?(?:decimal|numeric)|number|(?:small)?money": (
+        "it is exact, and without its digits it is a double here. Give them, as in decimal(18,2)"
+    ),
+    r"time(?:tz)?(?:\s*\([0-9]\))?(?: with(?:out)? time zone)?": "it is text here, which need not be a time",
+    "uuid|uniqueidentifier|enum|category": "it is text here, which may have any value",
+    r"u(?:tiny|small|big)?int(?:eger|[0-9]+)?|.* unsigned|(?:tiny|medium|byte)int|int[124]|short|byte|"
+    r"(?:numeric|number|dec)\s*\([0-9]+(?:,\s*0)?\)": "it is an integer of 64 bits here. Add min and max",
+    r"(?:float|double|real|(?:var)?binary)\s*\([0-9, ]+\)": "its size is not checked here",
+}
 _SIZE = re.compile(r"\s*\(\s*([0-9]+|max)\s*(?:,\s*([0-9]+)\s*)?(?:byte|char)?\)")
 
 
@@ -46,9 +57,22 @@ def our_type(written: str) -> str | None:
     return next((ours for ours, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
 
 
+def what_is_lost(written: str) -> str | None:
+    """Why a type means something else here, if it does."""
+    if not (ours := our_type(written)):
+        return "it is not known here"
+    text = written.strip().lower().removesuffix("[]")
+    if ours == "json" and not text.startswith(("json", "variant", "super")):
+        return "it is JSON text here, whose members are not checked"
+    return next(
+        (why for pattern, why in _LOSSES.items() if ours != text and re.fullmatch(pattern, text)), None
+    )
+
+
 def longest_text(written: str) -> int | None:
     """As in `varchar(18)`."""
     found = re.fullmatch(
-        r"(?:n?(?:var)?char2?|character(?: varying)?|string)\s*\(([0-9]+)\)", written.lower()
+        r"(?:n?(?:var)?char2?|character(?: varying)?|string)\s*\(\s*([0-9]+)\s*(?:byte|char)?\)",
+        written.strip().lower(),
     )
     return int(found[1]) if found else None

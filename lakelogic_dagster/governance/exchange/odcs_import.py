@@ -118,6 +118,7 @@ def _carry_properties(
             _carry_relationships(outline, given.items("relationships"), name, objects)
             checks += [(name, check) for check in given.items("quality")]
             _describe_property(outline, field, given, written)
+    odcs_properties.drop_rival_formats(outline)
     for key, columns in ordered.items():
         outline.put(key, [name for _, name in sorted(columns, key=lambda column: column[0])])
     return checks
@@ -131,9 +132,10 @@ def _describe_property(outline: Outline, field: dict[str, Any], given: Entries, 
     }
     field |= {key: text for key, text in said.items() if text}
     kept, others = odcs_extension.take_custom(given)
-    marks = [str(mark).lower() for mark in (*tags, said["classification"])]
-    if "pii" in marks or given.flag("pii"):
+    if odcs_properties.is_personal(written):
         field["pii"] = True
+    given.drop("pii")
+    others = [one for one in others if not odcs_properties.says_if_personal(one)]
     field |= kept
     given.drop("logicalType", "physicalType", "logicalTypeOptions", "properties", "items", "id")
     rest = {

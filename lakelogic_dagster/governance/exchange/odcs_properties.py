@@ -1,14 +1,17 @@
 """A property of an ODCS object as a field: its type, and the constraints of `logicalTypeOptions`."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lakelogic_dagster.authoring.drafts import sql_name
 from lakelogic_dagster.authoring.inference.profile import EMAIL, UUID
+from lakelogic_dagster.contract.source_options import SourceOptions
 from lakelogic_dagster.datatypes import Kind, parse_type
 from lakelogic_dagster.governance.exchange.entries import Entries, NotCarried, number
-from lakelogic_dagster.governance.exchange.foreign_types import longest_text, our_type
+from lakelogic_dagster.governance.exchange.facts import says_personal
+from lakelogic_dagster.governance.exchange.foreign_types import longest_text, our_type, what_is_lost
 from lakelogic_dagster.governance.exchange.outline import Outline
 from lakelogic_dagster.governance.exchange.sql_parts import Bounds, literal
 
@@ -26,12 +29,17 @@ _LOGICAL = {
     "object": ("json", (Kind.STRUCT,)),
 }
 _FORMATS = {"email": EMAIL, "uuid": UUID, "HH:mm:ss": "^([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$"}
-_ISO = re.compile(r"yyyy-MM-dd(?:(?:'?T'?| )HH:mm(?::ss(?:\.S+)?)?(?:Z|X+|'Z')?)?")
+_ISO = re.compile(
+    r"yyyy-MM-dd(?:(?:'?T'?| )HH:mm(?::ss(?:\.S+)?)?(?:Z|X+|'Z')?)?|"
+    r"(?i:date(?:-?time)?|iso[- ]?8601|rfc[- ]?3339)"
+)
+# A day, a month or a year that is written with up to two digits.
+_SHORT_PART = re.compile("%-?[dmy]|(?<![dDMyY%])(?:[dD]{1,2}|M{1,2}|yy|YY)(?![dDMyY])")
 _OF_A_MEMBER = {"name", "physicalName", "logicalType", "physicalType", "properties", "items"}
 
 
 def type_of(written: Mapping[str, Any]) -> str | None:
-    physical = our_type(str(written.get("physicalType") or ""))
+    physical = our_type(_physical_type(written))
     logical = str(written.get("logicalType") or "").lower()
     if logical not in _LOGICAL:
         return physical
@@ -49,6 +57,46 @@ def type_of(written: Mapping[str, Any]) -> str | None:
     ):
         return f"struct<{', '.join(f'{name}: {one}' for name, one in members.items())}>"
     return usual
+
+
+def _physical_type(written: Mapping[str, Any]) -> str:
+    """Except in an array, `varchar[3]` is `varchar(3)`."""
+    physical = str(written.get("physicalType") or "")
+    sized = "[]" if written.get("logicalType") == "array" else r"(\1)"
+    return re.sub(r"\[([0-9][0-9, ]*)\]$", sized, physical.strip())
+
+
+def _type_loss(written: Mapping[str, Any], ours: str | None) -> tuple[str, str] | None:
+    """The type that means something else here, and why."""
+    physical, logical = _physical_type(written), str(written.get("logicalType") or "")
+    if logical == "time" or (logical and not physical and not ours):
+        return logical, what_is_lost(logical) or ""
+    # Items and members say more than a physical type.
+    if not physical or (ours and parse_type(ours).is_nested):
+        return None
+    if (theirs := our_type(physical)) and ours and parse_type(theirs).kind is not parse_type(ours).kind:
+        return physical, f"its logicalType makes it {ours} here"
+    return (physical, why) if (why := what_is_lost(physical)) else None
+
+
+def says_if_personal(custom: object) -> bool:
+    """Whether a custom property is a flag for personal data, true or false."""
+    says_personal(flag := _as_flag(custom))
+    return not flag.names()
+
+
+def _as_flag(custom: object) -> Entries:
+    said = custom if isinstance(custom, Mapping) else {}
+    return Entries({str(said.get("property")): said.get("value")})
+
+
+def is_personal(written: Mapping[str, Any]) -> bool:
+    """A field is personal as a whole if any of its members is."""
+    given = Entries(written)
+    marks = [str(mark).lower() for mark in given.items("tags", "classification")]
+    flags = [given, *map(_as_flag, given.items("customProperties"))]
+    members = [one for one in given.items("items", "properties") if isinstance(one, Mapping)]
+    return "pii" in marks or any(map(says_personal, flags)) or any(map(is_personal, members))
 
 
 def physical_name(written: Mapping[str, Any]) -> str:
@@ -76,10 +124,10 @@ def said_of_members(written: Mapping[str, Any], path: str) -> Iterator[tuple[str
 
 
 def carry_type(outline: Outline, name: str, written: Mapping[str, Any]) -> None:
-    field, physical = outline.field(name), str(written.get("physicalType") or "")
+    field, physical = outline.field(name), _physical_type(written)
     field["type"] = type_of(written)
-    if not field["type"] and (given := physical or written.get("logicalType")):
-        outline.leave_out(f"the type of {name}", f"'{given}' is not known here")
+    if loss := _type_loss(written, field["type"]):
+        outline.leave_out(f"the type {loss[0]} of {name}", loss[1])
     if field["type"] == "json" or written.get("logicalType") == "time":
         outline.field_comments[name] = f"{written.get('logicalType') or physical}, kept as text"
     if field["type"] == "string" and (length := longest_text(physical)):
@@ -150,9 +198,26 @@ def _format(outline: Outline, field: dict[str, Any], options: Entries) -> None:
     elif field["type"] not in ("date", "timestamp"):
         raise NotCarried(f"no rule here checks the format '{layout}'")
     elif not _ISO.fullmatch(layout):
-        if layout not in outline.document.get("source", {}).get("options", {}).get("date_formats", ()):
-            outline.append("source.options.date_formats", layout)
-        outline.notes.append("The date formats are tried in order on every date column of a file.")
+        try:
+            SourceOptions(date_formats=(layout,))
+        except ValueError:
+            raise NotCarried(f"the date format '{layout}' is not one that can be read here") from None
+        outline.date_formats += [layout] * (layout not in outline.date_formats)
+
+
+def drop_rival_formats(outline: Outline) -> None:
+    """Every format is tried on every date column, so of two that fit the same text, one would misread."""
+    orders = defaultdict(set)
+    for layout in outline.date_formats:
+        orders[_SHORT_PART.sub("9", layout)].add(
+            tuple(part[-1].lower() for part in _SHORT_PART.findall(layout))
+        )
+    for layout in [one for one in outline.date_formats if len(orders[_SHORT_PART.sub("9", one)]) > 1]:
+        outline.date_formats.remove(layout)
+        outline.leave_out(
+            f"the date format {layout}",
+            "another column has its parts in another order, and formats are per file",
+        )
 
 
 def _collection(outline: Outline, field: dict[str, Any], options: Entries) -> None:

@@ -27,6 +27,7 @@ class Outline:
         self.document["quality"] = {"row_rules": [], "dataset_rules": []}
         self.fields: dict[str, dict[str, Any]] = {}
         self.field_comments: dict[str, str] = {}
+        self.date_formats: list[str] = []
         self.left_out: list[str] = []
         self.notes: list[str] = []
         self._rule_names: set[str] = set()
@@ -93,6 +94,7 @@ class Outline:
         self._complete_fields()
         if self._sample and "source" in self._sample.document:
             self.document["source"] = self._sample.document["source"]
+        self._add_date_formats()
         while faults := self._faults():
             self._take_out(faults)
         self._note_consequences()
@@ -103,6 +105,16 @@ class Outline:
         order = [*(key for key in _ORDER if key in self.document), *self.document]
         document = {key: self.document[key] for key in order if not is_empty(self.document[key])}
         return ContractDraft(document, "\n".join(lines), lines[2:])
+
+    def _add_date_formats(self) -> None:
+        """Before any that were inferred from the sample."""
+        if not self.date_formats:
+            return
+        source = dict(self.document.get("source", {}))
+        options = dict(source.get("options", {}))
+        options["date_formats"] = list(dict.fromkeys([*self.date_formats, *options.get("date_formats", ())]))
+        self.document["source"] = source | {"options": options}
+        self.notes.append("The date formats are tried in order on every date column of a file.")
 
     def _complete_fields(self) -> None:
         for name, sampled in self.sampled.items():
