@@ -84,6 +84,13 @@ def test_personal_data_by_name_alone():
     assert marked(draft, "pii") == personal.split()
 
 
+def test_a_count_or_a_measure_is_not_personal_by_its_name():
+    personal = "customer_id customer created_by assigned_user birth_year dob ssn sex"
+    counts = "births Debts_Owed_By RT_user emails phones staff people email_ name"
+    numbers = dict.fromkeys(f"{personal} {counts}".split(), 7) | {"Metacritic_User": 7.1, "driver": 0.5}
+    assert marked(infer_contract([numbers]).to_dict(), "pii") == personal.split()
+
+
 def test_an_unsigned_key():
     assert infer_contract(pa.table({"id": pa.array([1, 2], pa.uint64())})).to_dict()["primary_key"] == ["id"]
 

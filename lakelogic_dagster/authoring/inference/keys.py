@@ -88,9 +88,9 @@ class KeySearch:
         """A customer who bought once in this file will buy again, and a key would merge the two sales."""
         others = {other: datatype for other, datatype in self._fields.items() if other != name}
         return (
-            personal_by_name(name, "") == PERSONS_IDENTIFIER
+            personal_by_name(name, self._fields[name], "") == PERSONS_IDENTIFIER
             and not self._is_of_people
-            and not any(personal_by_name(other, "") for other in others)
+            and not any(personal_by_name(other, datatype, "") for other, datatype in others.items())
             and any(words.is_money(other) or datatype.is_temporal for other, datatype in others.items())
         )
 
