@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeAlias
 
-from lakelogic_dagster.names import suggest
+from lakelogic_dagster.names import matches, suggest
 
 MAX_PRECISION = 38
 
@@ -132,6 +132,17 @@ def holding_both(left: DataType, right: DataType) -> DataType:
             members[name] = holding_both(members.get(name, NULL), member)
         return DataType(left.kind, members=tuple(members.items()))
     return wider(left, right) or TEXT
+
+
+def with_members_of(declared: DataType, given: DataType) -> DataType:
+    """The declared type, and in each of its structs the further members that the other has there."""
+    if declared.kind is not given.kind or not declared.is_nested:
+        return declared
+    others, members = dict(given.members), {}
+    for name, member in declared.members:
+        found = matches(name, others)
+        members[name] = with_members_of(member, others.pop(found[0])) if found else member
+    return DataType(declared.kind, members=tuple((members | others).items()))
 
 
 _NAMED = {

@@ -38,6 +38,7 @@ class FieldDefinition(Section):
 
     name: Name
     type: TypeName
+    aliases: OneOrMore[Name] = ()
     description: Text | None = None
     classification: Text | None = None
     required: bool = False

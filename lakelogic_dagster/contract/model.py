@@ -210,7 +210,7 @@ class Contract(Section):
             return not self.is_keyed
         if not (partitions := self.partitioning) or self.strategy == "scd2":
             return False
-        spans = self.is_keyed and self.change_time_field
+        spans = self.is_keyed and self.change_position
         return not spans or bool(matches(partitions.field or "", self.business_key))
 
     @property
@@ -247,17 +247,17 @@ class Contract(Section):
         return self.without_generated(self.primary_key) or self.without_generated(self.natural_key)
 
     @property
-    def change_time_field(self) -> str | None:
-        source = self.source
-        return (
-            self.materialization.scd2.timestamp_field or source.cdc_timestamp_field or source.watermark_field
-        )
+    def change_position(self) -> tuple[str, ...]:
+        """The columns that order a key's changes, the deciding one first."""
+        source, dated = self.source, self.materialization.scd2.timestamp_field
+        named = tuple(dict.fromkeys(filter(None, (dated, *source.cdc_timestamp_field))))
+        return named or tuple(filter(None, [source.watermark_field]))
 
     @cached_property
     def required_fields(self) -> frozenset[str]:
         """The fields that no good row lacks."""
         declared = [field.name for field in self.fields]
-        dated = [self.change_time_field] if self.strategy == "scd2" and self.change_time_field else []
+        dated = self.change_position[:1] if self.strategy == "scd2" else ()
         keys = [next(iter(matches(key, declared)), key) for key in (*self.business_key, *dated)]
         marked = [field.name for field in self.fields if field.required or field.nullable is False]
         return frozenset([*keys, *(marked if self.quality.enforce_required else ())])

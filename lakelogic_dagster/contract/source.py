@@ -83,14 +83,14 @@ class Source(Section):
     load_mode: AnyCase[Literal["full", "incremental", "cdc"]] = "full"
     # Whichever it is, what a table has consumed is taken from the record that its runs keep.
     watermark_strategy: Annotated[
-        AnyCase[Literal["pipeline_log", "max_target", "lookback", "delta_version"]] | None,
+        AnyCase[Literal["none", "pipeline_log", "max_target", "lookback", "delta_version"]] | None,
         with_unsupported("manifest", "date_range"),
     ] = None
     watermark_field: Name | None = None
     lookback: Annotated[Name, AfterValidator(_lookback)] | None = None
     cdc_op_field: Name | None = None
     cdc_delete_values: OneOrMore[Text] = ()
-    cdc_timestamp_field: Name | None = None
+    cdc_timestamp_field: OneOrMore[Name] = ()
     on_rewrite: AnyCase[Literal["replace", "append"]] | None = None
     on_copy: AnyCase[Literal["quarantine", "load"]] = "quarantine"
     post_ingestion: PostIngestion | None = None

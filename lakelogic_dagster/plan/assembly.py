@@ -45,13 +45,20 @@ def assemble(
 
     def labels(name: str, value: Expr) -> dict[str, str]:
         found = {
-            "pii": "true" if provenance.is_personal(value) else None,
+            "pii": "true"
+            if provenance.is_personal(value) or provenance.is_source_of_personal(value)
+            else None,
             "masking": masks.method(name, value),
         }
         return {label: text for label, text in found.items() if text}
 
     labelled = {name: found for name, value in good.items() if (found := labels(name, value))}
+    key = (labelled.get(name) for one in flow.contract.business_key for name in matches(one, good))
+    has_personal_key = {"pii": "true"} in key
+    if has_personal_key and flow.contract.strategy == "scd2":
+        labelled[flow.contract.generated_columns[0]] = {"pii": "true"}
     return Plan(
+        has_personal_key=has_personal_key,
         stages=stages,
         side_tables=tuple(flow.side_tables),
         preconditions=tuple(flow.preconditions),
@@ -145,3 +152,7 @@ def _absent(flow: Flow) -> Iterator[AbsentField]:
             ]
             if lacking:
                 yield AbsentField(name, required, nearest(name, candidates), tuple(lacking))
+    dropped = [name for step in flow.contract.transformations if step.drop for name in step.drop.columns]
+    if headed := tuple(one.name for one in shape.inputs if one.has_columns and not one.sparse):
+        used = (name for name in flow.absent if name not in flow.fields and not matches(name, dropped))
+        yield from (AbsentField(name, False, None, headed) for name in used)

@@ -7,6 +7,7 @@ from functools import partial
 
 from lakelogic_dagster.contract.document import KeyPath
 from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.datatypes import NULL
 from lakelogic_dagster.errors import ContractError, Fault
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan import external, good_rows, judging, links, time_slice
@@ -21,9 +22,11 @@ from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.plan.rulebook import Rulebook, rulebook
 from lakelogic_dagster.plan.service_levels import measured_on_batch
 from lakelogic_dagster.plan.shape import RunStamp, Seen, Sightings
+from lakelogic_dagster.plan.source_drift import may_be_absent
 from lakelogic_dagster.plan.steps import PlannedStep, planned_steps
 from lakelogic_dagster.plan.writes.strategies import rules_on_table
-from lakelogic_dagster.sql import syntax
+from lakelogic_dagster.sql import ops, syntax
+from lakelogic_dagster.sql.builder import Builder, Table
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
 
 
@@ -51,7 +54,7 @@ def _compiled(
 
     A missing column is supplied as null, if it is a field or its table is not known.
     """
-    rules, assumed = rulebook(contract), _Assumed()
+    rules, assumed, earlier = rulebook(contract), _Assumed(), stamp.earlier_columns or ()
     declared = [field.name for field in contract.fields]
     is_closed = (
         bool(declared) and contract.schema_policy.unknown_fields == "quarantine" and not contract.has_steps
@@ -74,12 +77,21 @@ def _compiled(
         before = (len(assumed.source), len(assumed.elsewhere))
         for name in dict.fromkeys(attempt.missed):
             spelled = next(iter(matches(name, declared)), None)
-            if (spelled or source_is_open) and not matches(name, [*supplied, *assumed.source]):
+            is_null = spelled or source_is_open or may_be_absent(name, contract, seen.source.shape, earlier)
+            if is_null and not matches(name, [*supplied, *assumed.source]):
                 assumed.source.append(spelled or name)
             elif others_are_open and name not in assumed.elsewhere and len(assumed.source) == before[0]:
                 assumed.elsewhere.append(name)
         if before == (len(assumed.source), len(assumed.elsewhere)):
             raise ContractError([*rules.faults, *attempt.faults])
+
+
+def _with_generated(good: Table, flow: Flow) -> Table:
+    """To check a rule on the staged table, which also has the columns that the write fills."""
+    rows = Builder(good.relation, flow.names)
+    unseen = (name for name in flow.contract.generated_columns if not matches(name, good.columns))
+    made = {name: rows.add_unshared(ops.null(NULL)) for name in unseen}
+    return Table(rows.relation, {**good.columns, **made}, good.carried, good.position)
 
 
 class _Attempt:
@@ -157,12 +169,13 @@ class _Attempt:
         last = flow.finish()
         measures = [*self._rules.dataset, *measured_on_batch(self._contract)]
         audited, good = audited_rows(measures, last, flow)
-        queries = {}
+        queries, on_table = {}, rules_on_table(self._contract)
         for rule in measures:
             with self._at(rule.path, last.columns):
-                queries[rule] = dataset_query(rule, good, flow)
-        for rule in rules_on_table(self._contract):
-            queries.pop(rule, None)
+                if rule in on_table:
+                    dataset_query(rule, _with_generated(good, flow), flow)
+                else:
+                    queries[rule] = dataset_query(rule, good, flow)
         return None if self.faults else partial(assemble, flow, last, audited, queries, handoff)
 
     def _step(self, index: int, step: PlannedStep) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import Fault
-from lakelogic_dagster.names import matches
+from lakelogic_dagster.names import matches, squeezed_key
 from lakelogic_dagster.plan.quarantine import BOOKKEEPING
 from lakelogic_dagster.plan.testing import testing_faults
 
@@ -39,8 +39,14 @@ def _of_lineage(contract: Contract) -> Iterator[Fault]:
 
 
 def _of_fields(contract: Contract) -> Iterator[Fault]:
+    owners = {squeezed_key(field.name): field.name for field in contract.fields}
     for index, field in enumerate(contract.fields):
         path = ("model", "fields", index)
+        for alias in field.aliases:
+            owner = owners.setdefault(squeezed_key(alias), field.name)
+            if owner != field.name:
+                message = f"'{alias}' already stands for the field '{owner}'. Give each name to one field."
+                yield contract.fault((*path, "aliases"), message)
         if field.name.lower() in BOOKKEEPING and not field.name.startswith("_lakelogic_"):
             message = f"the quarantine has a column '{field.name}' of its own. Rename the field."
             yield contract.fault((*path, "name"), message)

@@ -16,9 +16,8 @@ from lakelogic_dagster.plan.judging import as_test
 from lakelogic_dagster.plan.model import ROWS, ConsumerCheck, DatasetCheck
 from lakelogic_dagster.plan.offer import Offer, generated_types
 from lakelogic_dagster.plan.row_rules import RowRule
-from lakelogic_dagster.plan.rulebook import Rulebook, rulebook
+from lakelogic_dagster.plan.rulebook import Rulebook, reads_generated, rulebook
 from lakelogic_dagster.plan.shape import Labels
-from lakelogic_dagster.plan.writes.strategies import reads_generated
 from lakelogic_dagster.sql import ops, syntax
 from lakelogic_dagster.sql.binding import bind_row_expression
 from lakelogic_dagster.sql.builder import Builder, Table

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.datatypes import FLOAT, NULL, TEXT, DataType
+from lakelogic_dagster.datatypes import FLOAT, NULL, TEXT, DataType, with_members_of
 from lakelogic_dagster.names import matches, suggest
 from lakelogic_dagster.plan.model import Origin, Precondition, SideTable, Tally
 from lakelogic_dagster.plan.provenance import Provenance
@@ -16,7 +16,7 @@ from lakelogic_dagster.sql.binding import bind_row_expression
 from lakelogic_dagster.sql.builder import Table
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
 from lakelogic_dagster.sql.expressions import Column, Expr
-from lakelogic_dagster.sql.fitting import fit, mismatch
+from lakelogic_dagster.sql.fitting import fit, mismatch, mismatched_member, undeclared_member
 from lakelogic_dagster.sql.parsing_text import parse_usual
 from lakelogic_dagster.sql.printing import to_text
 from lakelogic_dagster.sql.relations import Relation, columns_read
@@ -24,7 +24,7 @@ from lakelogic_dagster.sql.scope import Environment
 
 # The order of a row's reasons.
 MALFORMED, MISMATCH, RULE, UNKNOWN = range(4)
-DUPLICATE_DELIVERY = "Duplicate delivery"
+DUPLICATE_DELIVERY, UNKNOWN_FIELDS = "Duplicate delivery", "Unknown fields present"
 
 
 def reads_source_name(contract: Contract) -> bool:
@@ -56,6 +56,7 @@ class Flow(Stages):
         self.preconditions: list[Precondition] = []
         # Columns that nothing supplied, so that they are null.
         self.absent: list[str] = []
+        self.withheld = [one.column for one in shape.columns if one.name in source.withheld]
         self.source_types: dict[str, DataType | None] = {}
         self.partition_key = stamp.partition
         # The first stages, whose quarantined rows have no date to put them in a partition.
@@ -68,6 +69,7 @@ class Flow(Stages):
         # The columns that are still a source column's text, but for spaces around it.
         self._as_read: dict[Column, str] = {}
         self._usual = {one.column: one.usual for one in shape.columns}
+        self._members = {one.column: one.members for one in shape.columns if one.members}
         self._hints = {one.name: one.hint.name for one in shape.columns if one.hint}
 
         self._malformed = Verdict(
@@ -100,7 +102,8 @@ class Flow(Stages):
 
     def _enter(self, name: str, column: Column, source: Seen) -> None:
         self.columns[name], self._as_read[column], self.source_types[name] = column, name, None
-        self.provenance.enter(column, Origin(name), source.labels)
+        spellings = (one.spellings for one in self.shape.columns if source.labels and one.name == name)
+        self.provenance.enter(column, Origin(name), source.labels, filter(None, next(spellings, ())))
         self.provenance.note_names({name: column})
 
     def add_absent(self, name: str, *, from_source: bool = False) -> None:
@@ -156,7 +159,15 @@ class Flow(Stages):
 
     def environment(self, batch: Table) -> Environment:
         tables = {"source": batch, self.contract.name: batch, **self.links}
+        undeclared = (one for name, one in batch.columns.items() if self.fields and name not in self.fields)
+        self.names.untyped = set(filter(self.is_untyped, undeclared))
         return Environment(tables, self.stamp.now, self.names)
+
+    def is_untyped(self, value: Expr) -> bool:
+        """Whether it is an undeclared column of the source, which is text only for want of a type."""
+        name = self._as_read.get(value) if isinstance(value, Column) else None
+        is_undeclared = value in self.names.untyped if name is None else name not in self.fields
+        return value.type == TEXT and is_undeclared
 
     def expression(self, sql: str, table: Table | None = None) -> Expr:
         rows = table or self.table
@@ -178,22 +189,37 @@ class Flow(Stages):
         """A column's values in another type. A row whose value does not fit is bound for quarantine."""
         given = self.columns[name]
         is_usual = self._usual.get(given) == datatype
-        fitted = self.rows.add(parse_usual(given, datatype) if is_usual else fit(given, datatype))
         source = self._as_read.get(given)
         if source is not None:
             self.source_types[source] = self.source_types[source] or datatype
+        if datatype.is_nested:
+            datatype = self._with_unknown_members(given, datatype, field or name)
+        typed = parse_usual(given, datatype) if is_usual else fit(given, datatype, drops_members=True)
+        fitted = self.rows.add(typed)
         flags = self._flags_of([given])
         if (lost := mismatch(given, fitted)) != ops.FALSE and (flag := self.rows.add(lost)) not in flags:
             text = f"Type Mismatch: {field or name} cannot be cast to {written}"
             reason = ops.lit(text)
             if hint := self.carried.get(self._hints.get(source or "", "")):
                 reason = ops.join_present("", [text, ops.concat(" (", hint, ")")])
+            elif member := mismatched_member(given, datatype, field or name):
+                reason = ops.join_present("", [text, ops.concat(" (", member, " does not fit)")])
             rank = (MISMATCH, self._field_order.get(field or name, len(self.fields)))
             if not any(one.failed == flag and one.tally.name == text for one in self.verdicts):
                 self.verdicts.append(Verdict(Tally(text), flag, reason, rank))
             flags.append(flag)
         self._lost_by[fitted] = flags
         return fitted
+
+    def _with_unknown_members(self, given: Column, declared: DataType, name: str) -> DataType:
+        """They follow `unknown_fields`. One that cannot be kept is not dropped unasked."""
+        policy, datatype = self.contract.schema_policy.unknown_fields, declared
+        if policy == "allow":
+            datatype = with_members_of(declared, self._members.get(given, given.type))
+        if policy != "drop" and (member := undeclared_member(given, datatype, name)):
+            path = self.rows.add(member)
+            self.reject(UNKNOWN_FIELDS, ops.not_null(path), ops.concat(f"{UNKNOWN_FIELDS}: ", path), UNKNOWN)
+        return datatype
 
     @functools.cached_property
     def _field_order(self) -> dict[str, int]:

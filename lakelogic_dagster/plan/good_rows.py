@@ -2,21 +2,31 @@
 
 from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
 from lakelogic_dagster.datatypes import BOOLEAN, NULL, TEXT, TIMESTAMP
-from lakelogic_dagster.plan.flow import UNKNOWN, Flow
+from lakelogic_dagster.plan.flow import UNKNOWN, UNKNOWN_FIELDS, Flow
 from lakelogic_dagster.plan.model import Origin
 from lakelogic_dagster.plan.quarantine import SOURCE_COLUMN
 from lakelogic_dagster.plan.set_aside import per_input, source_name
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, is_own_column
+from lakelogic_dagster.plan.source_drift import is_member
 from lakelogic_dagster.plan.stages import Judged
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Column, Expr, Literal
 
-_UNKNOWN = "Unknown fields present"
-
 
 def unknown_columns(flow: Flow) -> list[str]:
-    known = [*flow.fields, *flow.absent]
-    return [name for name in flow.columns if flow.fields and name not in known and not _is_ours(name)]
+    known = [*flow.fields, *flow.absent, *_empty_objects(flow)]
+    return [name for name in flow.columns if flow.fields and name not in known and not is_own_column(name)]
+
+
+def _empty_objects(flow: Flow) -> list[str]:
+    """They would have been flattened, had any record had one."""
+    flattens = flow.contract.source.flatten_nested
+    empty = [name for name, one in flow.columns.items() if flattens and one.type == NULL]
+    return [
+        name
+        for name in empty
+        if name not in flow.fields and any(is_member(other, name) for other in flow.columns)
+    ]
 
 
 def apply_schema_policy(flow: Flow) -> None:
@@ -24,14 +34,15 @@ def apply_schema_policy(flow: Flow) -> None:
         present = {name: _is_present(flow.columns[name], flow) for name in unknown_columns(flow)}
         if present:
             listed = ops.join_present(", ", [ops.when(found, name) for name, found in present.items()])
-            flow.reject(_UNKNOWN, ops.any_of(*present.values()), ops.concat(f"{_UNKNOWN}: ", listed), UNKNOWN)
+            flow.reject(
+                UNKNOWN_FIELDS,
+                ops.any_of(*present.values()),
+                ops.concat(f"{UNKNOWN_FIELDS}: ", listed),
+                UNKNOWN,
+            )
     if flow.contract.server.cast_to_string:
-        for name in [name for name in flow.columns if name not in flow.fields and not _is_ours(name)]:
+        for name in [name for name in flow.columns if name not in flow.fields and not is_own_column(name)]:
             flow.cast_as(name, TEXT, str(TEXT))
-
-
-def _is_ours(name: str) -> bool:
-    return name.startswith(("_lakelogic_", "_upstream_lakelogic_"))
 
 
 def _is_present(column: Column, flow: Flow) -> Expr:
@@ -49,6 +60,7 @@ def _is_present(column: Column, flow: Flow) -> Expr:
 
 def good_columns(stage: Judged, flow: Flow) -> dict[str, Expr]:
     left_out = unknown_columns(flow) if flow.contract.schema_policy.unknown_fields != "allow" else []
+    left_out += _empty_objects(flow)
     lineage = _lineage(stage, flow) if flow.contract.lineage.enabled else {}
     if flow.contract.has_slices:
         lineage[PARTITION_COLUMN] = Literal(TEXT, flow.partition_key)

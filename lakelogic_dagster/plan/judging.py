@@ -1,7 +1,7 @@
 """Applying a row rule."""
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.datatypes import BOOLEAN, TEXT
+from lakelogic_dagster.datatypes import BOOLEAN, NULL, TEXT
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.flow import RULE, Flow, find_column
 from lakelogic_dagster.plan.model import Tally
@@ -15,15 +15,20 @@ from lakelogic_dagster.sql.expressions import Expr, Subquery
 from lakelogic_dagster.sql.functions.conditional import compare
 
 
-def as_test(value: Expr) -> Expr:
-    if value.type.is_number:
-        raise SqlError("this must be true or false, and it gives a number. Compare it, as in qty > 0.")
+def as_test(value: Expr, flow: Flow | None = None) -> Expr:
+    """An undeclared column may spell true and false."""
+    if value.type not in (BOOLEAN, NULL) and not (flow and flow.is_untyped(value)):
+        found, example = ("a number", "qty > 0") if value.type.is_number else (value.type, "status = 'open'")
+        raise SqlError(
+            f"this must be true or false, and it gives {'text' if found == TEXT else found}. "
+            f"Compare it, as in {example}, or CAST it to BOOLEAN."
+        )
     return as_condition(value)
 
 
 def condition_of(rule: RowRule, flow: Flow, table: Table) -> Expr:
     if rule.reference is None:
-        return as_test(flow.expression(rule.condition, table))
+        return as_test(flow.expression(rule.condition, table), flow)
     name, link, key = rule.reference
     child = table.columns[find_column(name, table.columns)]
     parent = table if link.lower() == flow.contract.name.lower() else flow.link(link)
@@ -36,12 +41,12 @@ def condition_of(rule: RowRule, flow: Flow, table: Table) -> Expr:
 def _is_exempt(rule: RowRule, flow: Flow, table: Table) -> Expr:
     if rule.where is None:
         return ops.FALSE
-    return ops.not_(ops.is_true(as_test(flow.expression(rule.where, table))))
+    return ops.not_(ops.is_true(as_test(flow.expression(rule.where, table), flow)))
 
 
 def _concerns_deletes(rule: RowRule, contract: Contract) -> bool:
     """A delete needs only its key and its position, and may follow that of its parent."""
-    needed = [*contract.business_key, contract.change_time_field or "", contract.source.cdc_op_field or ""]
+    needed = [*contract.business_key, *contract.change_position, contract.source.cdc_op_field or ""]
     return not rule.reference and all(matches(name, needed) for name in syntax.column_names(rule.sql))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from lakelogic_dagster.datatypes import TEXT, list_of
+from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.flow import Flow
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Column, Expr
@@ -20,6 +21,14 @@ class Masks:
     def __init__(self, flow: Flow) -> None:
         self._provenance, self._fields = flow.provenance, flow.fields
         self._of_field = {name: field.masking for name, field in flow.fields.items() if field.masking}
+        contract, source = flow.contract, flow.contract.source
+        self._keys = [*contract.business_key, *(one.name for one in contract.fields if one.foreign_key)]
+        steering = [
+            *contract.change_position,
+            source.cdc_op_field,
+            source.partition and source.partition.field,
+        ]
+        self._steering = [name for name in steering if name]
         # Every column that has been a masked field, and every column that one was made from.
         self._forms: dict[Column, str] = {}
         self._makings: dict[Column, str] = {}
@@ -27,15 +36,23 @@ class Masks:
             for column in flow.provenance.columns_called(name):
                 self._forms[column] = method
                 self._makings.update(dict.fromkeys(self._feeders(column), method))
+        self._forms |= dict.fromkeys(flow.withheld, "nullify")
 
     def __bool__(self) -> bool:
-        return bool(self._of_field)
+        return bool(self._of_field or self._forms)
 
     def _feeders(self, value: Expr, *, whole: bool = False) -> set[Column]:
         return self._provenance.feeding.columns(value, whole=whole) if self else set()
 
     def _when_published(self, name: str, value: Expr) -> str | None:
-        return self._of_field.get(name) or _strictest(map(self._forms.get, self._feeders(value, whole=True)))
+        if name in self._of_field:
+            return self._of_field[name]
+        held = self._feeders(value, whole=True)
+        if (method := _strictest(map(self._forms.get, held))) or matches(name, self._steering):
+            return method
+        method = _strictest(map(self._makings.get, held))
+        # Rows are matched by their keys, which only a hash keeps apart.
+        return ("hash" if value.type == TEXT else None) if method and matches(name, self._keys) else method
 
     def published(self, name: str, value: Expr) -> Expr:
         """For a good row. A part of a value, such as an address's domain, is the author's to publish."""
@@ -45,8 +62,7 @@ class Masks:
         """For a quarantined or removed row, which also has columns that were never meant to be published."""
         method = self._when_published(name, column) or self._makings.get(column)
         if method is None and name not in self._fields:
-            made_from = map(self._forms.get, self._feeders(column))
-            method = _strictest([*made_from, *map(self._makings.get, self._feeders(column, whole=True))])
+            method = _strictest(map(self._forms.get, self._feeders(column)))
         return self._applied(method, column, shown or column)
 
     def method(self, name: str, value: Expr) -> str | None:

@@ -173,6 +173,8 @@ class Plan:
     side_schemas: Mapping[str, Schema] = field(default_factory=dict)
     # Whether what becomes of a record depends on the others, deduplication aside.
     combines_rows: bool = False
+    # Whether the key is published as it is, though it is personal.
+    has_personal_key: bool = False
 
     @property
     def relations(self) -> list[Relation]:

@@ -1,5 +1,6 @@
 """Where values come from: column lineage, which columns are personal, and which are masked already."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
@@ -21,7 +22,7 @@ _A_HASH = "^[0-9a-f]{64}$"
 class Provenance:
     def __init__(self, contract: Contract, stamp: RunStamp, relations: Callable[[], list[Relation]]) -> None:
         self._secret, self._relations = stamp.masking_secret, relations
-        self._personal_fields = [field.name for field in contract.fields if field.is_personal]
+        self._personal_fields = [field for field in contract.fields if field.is_personal]
         self.needs_secret = False
         self._origins: dict[Expr, Origin] = {}
         self._called: defaultdict[str, set[Column]] = defaultdict(set)
@@ -30,10 +31,11 @@ class Provenance:
         self._more: list[Relation] = []
         self._whole: tuple[Tracer, Feeding] | None = None
 
-    def enter(self, column: Column, origin: Origin, labels: Labels) -> None:
-        """A column of the source or of a link."""
+    def enter(self, column: Column, origin: Origin, labels: Labels, spellings: Iterable[str] = ()) -> None:
+        """A column of the source or of a link. Its labels may be under the name that it has there."""
         self._origins[column] = origin
-        found: Mapping[str, str] = next((labels[name] for name in matches(origin.column, labels)), {})
+        names = (name for written in (*spellings, origin.column) for name in matches(written, labels))
+        found: Mapping[str, str] = next((labels[name] for name in names), {})
         if "masking" in found:
             self._masked[column] = found["masking"]
         if "pii" in found:
@@ -55,7 +57,7 @@ class Provenance:
         """The plan is whole, with these relations beside its stages."""
         relations = [*self._relations(), *self._more, *more]
         self._whole = (Tracer(*relations), Feeding(relations))
-        self._personal.update(*map(self.columns_called, self._personal_fields))
+        self._personal.update(*(self.columns_called(field.name) for field in self._personal_fields))
 
     @property
     def _tracer(self) -> Tracer:
@@ -78,6 +80,19 @@ class Provenance:
         revealed = self._tracer.ingredients(value, through_counts=False) if self._personal else ()
         return not self._personal.isdisjoint(revealed)
 
+    def is_source_of_personal(self, value: Expr) -> bool:
+        """Whether it holds in full what a personal field holds, or what a masked one is made from."""
+        return bool(
+            self._personal_sources and self._personal_sources & self.feeding.columns(value, whole=True)
+        )
+
+    @functools.cached_property
+    def _personal_sources(self) -> set[Column]:
+        fields = ((one, column) for one in self._personal_fields for column in self.columns_called(one.name))
+        return {
+            source for one, column in fields for source in self.feeding.columns(column, whole=not one.masking)
+        }
+
     def masking_of(self, value: Expr) -> str | None:
         """How this text was masked upstream, if it is a masked column's values and nothing else."""
         if not self._masked or value.type != TEXT:
@@ -91,7 +106,7 @@ class Provenance:
         """Where hashed and plain values may be mixed, those that are a hash already are left as they are."""
         self.needs_secret = True
         text = to_text(value)
-        digest = ops.text("sha256", ops.concat(self._secret, text))
+        digest = ops.sha256(text, self._secret)
         feeders = self.feeding.columns(made_from or value) if self._masked else ()
         is_mixed = any(self._masked.get(column) == "hash" for column in feeders)
         return ops.when(ops.matches(text, _A_HASH), text, digest) if is_mixed else digest

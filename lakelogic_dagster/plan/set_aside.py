@@ -72,7 +72,7 @@ class SetAside:
         def value(name: str) -> Expr:
             if name in own or (column := columns.get(name.lower())) is None:
                 return own.get(name) or ops.null(schema[name])
-            typed = column if column.type == schema[name] else fit(column, schema[name])
+            typed = column if column.type == schema[name] else fit(column, schema[name], drops_members=True)
             return masks.set_aside(name, column, typed) if masks else typed
 
         return stage.rows(self._flow.names, flag).select(map(value, schema))

@@ -25,6 +25,11 @@ DECIDED = KEPT_RAW, KEPT_READING, CORRECTION, LEFT_OUT = tuple(
 )
 
 
+def is_own_column(name: str) -> bool:
+    """Whether a run made it, so that it is never unknown."""
+    return name.startswith(("_lakelogic_", "_upstream_lakelogic_"))
+
+
 @dataclass(frozen=True)
 class InputShape:
     name: str
@@ -61,6 +66,8 @@ class SourceColumn:
     hint: Column | None = None
     # The type whose usual spelling all its cells are known to have, so that a cast need not check that.
     usual: DataType | None = None
+    # For JSON text: the declared type, with the further members that its cells have.
+    members: DataType | None = None
 
     @property
     def as_written(self) -> Column:
@@ -92,6 +99,8 @@ class Seen:
     shape: SourceShape = SourceShape()
     labels: Labels = field(default_factory=dict)
     is_open: bool = True
+    # Columns that are likely a personal field under another name.
+    withheld: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -133,3 +142,5 @@ class RunStamp:
     partition: str | None = None
     # None in a run that only validates.
     load: LoadStamp | None = None
+    # The source's columns in the deliveries before these, as squeezed keys. None if that is not known.
+    earlier_columns: frozenset[str] | None = frozenset()

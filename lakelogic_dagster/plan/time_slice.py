@@ -23,7 +23,7 @@ _DATED = (Kind.DATE, Kind.TIMESTAMP, Kind.TEXT, Kind.INTEGER)
 def partition_faults(contract: Contract) -> Iterator[Fault]:
     if not (partitions := contract.partitioning):
         return
-    if contract.strategy == "scd2" and not contract.change_time_field:
+    if contract.strategy == "scd2" and not contract.change_position:
         yield contract.fault(
             PATH[:2],
             "partitions run in any order, so 'scd2' could not tell which row of a key is the latest. "

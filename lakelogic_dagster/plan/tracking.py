@@ -1,6 +1,6 @@
 """What a load stages besides a run's rows, so that a later load can find them by their delivery."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from lakelogic_dagster.datatypes import INT64, NULL, TEXT, Schema
 from lakelogic_dagster.names import matches
@@ -50,7 +50,14 @@ class SideOutputs:
         if not (load := flow.stamp.load):
             return
         if load.has_claims:
-            self._claims(stages)
+            self._claims(
+                stages,
+                {
+                    one
+                    for value in good.values()
+                    for one in flow.provenance.feeding.columns(value, whole=True)
+                },
+            )
         if load.has_snapshots:
             self._quarantined_keys(stages, good)
         if flow.shape.decided and flow.shape.decided.is_replay:
@@ -58,7 +65,7 @@ class SideOutputs:
             passing = stages[-1].passing(flow.names)
             self.of_stage[-1][ORIGINS] = passing.select(_origin(flow, stages[-1]).values())
 
-    def _claims(self, stages: Sequence[Judged]) -> None:
+    def _claims(self, stages: Sequence[Judged], published: Container[Expr]) -> None:
         flow, steps = self._flow, list(enumerate(self._flow.deduplications))
         sorts = {
             change_rows.sort_column(step, at): column
@@ -70,8 +77,16 @@ class SideOutputs:
             **{name: one.type for name, one in sorts.items() if one.type != NULL},
         }
         for step, one in steps:
-            # Without the secret, a masked value could be guessed from its hash.
-            is_masked = any(self._masks.set_aside(name, key) != key for name, key in one.on.items())
+            # Without the secret, a personal value that the table lacks could be guessed from its hash.
+            is_masked = any(
+                self._masks.set_aside(name, key) != key
+                or (
+                    flow.provenance.is_personal(key)
+                    and key not in published
+                    and not flow.provenance.masking_of(key)
+                )
+                for name, key in one.on.items()
+            )
             flow.provenance.needs_secret |= is_masked
             values = {
                 **_origin(flow, stage := stages[one.stage]),

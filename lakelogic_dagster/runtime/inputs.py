@@ -20,6 +20,7 @@ from lakelogic_dagster.sources.files import FileInput
 from lakelogic_dagster.sources.finding import find_files, web_file
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
+from lakelogic_dagster.sources.personal_folders import hide_folders
 from lakelogic_dagster.sources.slices import slice_of
 from lakelogic_dagster.storage.lake import Lake
 from lakelogic_dagster.storage.planner.found import Found
@@ -46,6 +47,9 @@ def find_inputs(
 ) -> Found:
     """Without a path, those of the contract's own source, whose landing folder may be empty."""
     found = _of_source(contract, project, lake, path, connect_duckdb, partition)
+    files = [*found, *(one for one, _ in found.passed_over)]
+    if any(field.is_personal for field in contract.fields) and any("=" in one.name for one in files):
+        hide_folders(files, Guide.of(contract))
     partitions = contract.partitioning
     if not (partition and partitions and contract.source.holds_all_partitions):
         return found

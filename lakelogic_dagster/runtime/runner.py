@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.partitions import Window
 from lakelogic_dagster.engines.protocol import Engine
-from lakelogic_dagster.plan.shape import LoadStamp, RunStamp
+from lakelogic_dagster.plan.shape import RunStamp
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
 from lakelogic_dagster.runtime.outcome import HeldRows, Outcome
@@ -75,7 +75,8 @@ class Runner:
             else Sinks()
         )
         report = findings(self.blank_report(), work, work.evaluate(sinks))
-        report = replace(report, gates=closed_gates(self.contract, report, forbidden), problems=problems)
+        gates = (*work.gates, *closed_gates(self.contract, report, forbidden))
+        report = replace(report, gates=gates, problems=problems)
         return self.judged(Outcome(report, work, held), against)
 
     def publish(self, targets: Targets, validated: Outcome | None = None) -> Outcome:
@@ -96,10 +97,10 @@ class Runner:
         table = targets.good if targets else None
         return replace(outcome, report=with_service_levels(self.contract, self.engine, outcome.report, table))
 
-    def work_on(self, deliveries: Sequence[Delivery], load: LoadStamp | None = None) -> CompiledBatch:
+    def work_on(self, deliveries: Sequence[Delivery], stamp: RunStamp | None = None) -> CompiledBatch:
         batch = Batch(deliveries, self.guide)
         batch.on_progress = self._progress or batch.on_progress
-        return CompiledBatch(self.contract, self.engine, batch, self.links, replace(self.stamp, load=load))
+        return CompiledBatch(self.contract, self.engine, batch, self.links, stamp or self.stamp)
 
     def blank_report(self) -> Report:
         contract, stamp = self.contract, self.stamp

@@ -23,8 +23,10 @@ from lakelogic_dagster.plan.shape import (
 )
 from lakelogic_dagster.sources import raw_records, readings
 from lakelogic_dagster.sources.decisions import Cell, Decision, Decisions, malformed
+from lakelogic_dagster.sources.folder_columns import FolderSurvey
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery, Survey
+from lakelogic_dagster.sources.personal_folders import is_personal
 from lakelogic_dagster.sql.expressions import Column
 
 # So many columns narrow down the rows that are compared cell by cell.
@@ -36,7 +38,9 @@ def completed(
 ) -> SourceShape:
     """With each input's reading, and columns that hold every corrected cell."""
     inputs = tuple(
-        replace(one, reading=readings.described(shape, index, delivery.input, survey, guide))
+        replace(
+            one, reading=readings.described(shape, index, delivery.input, _discreet(survey, guide), guide)
+        )
         for index, (one, delivery, survey) in enumerate(zip(shape.inputs, deliveries, surveys, strict=True))
     )
     given = [(index, one.decisions) for index, one in enumerate(deliveries) if one.decisions]
@@ -47,7 +51,7 @@ def completed(
     def column(written: str, index: int, datatype: Any = NULL) -> SourceColumn:
         if found := _named(written, index, list(columns.values())):
             return found
-        name = next(iter(matches(written, guide.fields)), written)
+        name = guide.field_of(written) or written
         return SourceColumn(name, Column(datatype, f"s{len(columns)}"), (None,) * len(inputs))
 
     for index, decisions in given:
@@ -61,6 +65,15 @@ def completed(
     is_replay = any(decisions.is_replay for _, decisions in given)
     decided = Decided("" in left_out, any(left_out), is_replay)
     return replace(shape, inputs=inputs, columns=tuple(columns.values()), decided=decided)
+
+
+def _discreet(survey: Survey, guide: Guide) -> Survey:
+    """Without the personal values of its folders. The record has those, masked as its other cells are."""
+    if not isinstance(survey, FolderSurvey):
+        return survey
+    names = (name for name, _ in survey.columns[len(survey.of_file.columns) :])
+    pairs = zip(names, survey.values, strict=True)
+    return replace(survey, values=tuple(None if is_personal(name, guide) else value for name, value in pairs))
 
 
 def amender(shape: SourceShape, index: int, delivery: Delivery) -> "Amender | None":

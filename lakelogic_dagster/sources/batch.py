@@ -13,12 +13,13 @@ from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.engines.overlap import one_ahead
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder, SparkRows
 from lakelogic_dagster.plan.shape import INPUT, RECORD, InputShape, SourceColumn, SourceShape
-from lakelogic_dagster.sources import amending
+from lakelogic_dagster.sources import amending, json_members
 from lakelogic_dagster.sources.columns import ColumnNames
 from lakelogic_dagster.sources.frames import SparkFrame
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery, short_digest
 from lakelogic_dagster.sources.portions import Layout, Part, Portion, parts_of, reading
+from lakelogic_dagster.sources.quarantined import QuarantinedInput
 from lakelogic_dagster.sources.values import storable
 from lakelogic_dagster.sql.expressions import Column
 
@@ -30,7 +31,7 @@ class Batch:
     is_passing = False
 
     def __init__(self, deliveries: Sequence[Delivery], guide: Guide) -> None:
-        self.deliveries, self._guide = tuple(deliveries), guide
+        self.deliveries, self.guide = tuple(deliveries), guide
         self.surveys, inputs, self._names = [], [], []
         spelling = ColumnNames(guide)
         for delivery in deliveries:
@@ -85,10 +86,26 @@ class Batch:
             inferred = storable(meant[name]) if is_inferred else None
             # A correction can put any text in a cell.
             known = usual[name].pop() if len(usual[name]) == 1 and not is_decided else None
+            members = self._members(name) if datatype == dt.TEXT else None
             columns.append(
-                SourceColumn(name, column, tuple(spellings[name]), inferred, original, hint, known)
+                SourceColumn(name, column, tuple(spellings[name]), inferred, original, hint, known, members)
             )
         return tuple(columns)
+
+    def _members(self, name: str) -> DataType | None:
+        """Of a column of text. A frame may be a stream, which cannot be looked at twice."""
+        declared = self.guide.keeps_unknown and self.guide.declared_type(name)
+        if not (declared and any(json_members.member_names(declared))):
+            return None
+        found = declared
+        for delivery, survey, names in zip(self.deliveries, self.surveys, self._names, strict=True):
+            source = delivery.input
+            if name in names and (source.is_stored or isinstance(source, QuarantinedInput)):
+                with reading(source, self.guide):
+                    cells = (chunk.columns[names.index(name)] for chunk in source.chunks(survey))
+                    types = json_members.types_with_other_members(declared, cells)
+                    found = functools.reduce(dt.holding_both, types, found)
+        return storable(found)
 
     @property
     def rows(self) -> int:
@@ -131,12 +148,12 @@ class Batch:
         source, layout = self.deliveries[index].input, self._layout(index)
         if decoder and not layout.amend:
             source, layout = source.decoded_by(decoder), replace(layout, keeps_views=True)
-        whole = Portion(Part(source), self.surveys[index], layout, self._guide)
+        whole = Portion(Part(source), self.surveys[index], layout, self.guide)
         yield from whole.tables()
         self.records[index] = whole.records
 
     def _portion(self, index: int, part: Part) -> Portion:
-        return Portion(part, self.surveys[index], self._layout(index), self._guide)
+        return Portion(part, self.surveys[index], self._layout(index), self.guide)
 
     def _layout(self, index: int) -> Layout:
         types = {source.name: source.column.type for source in self.shape.columns}
@@ -149,7 +166,7 @@ class Batch:
     def _portions(self) -> list[Portion] | None:
         portions = []
         for index, delivery in enumerate(self.deliveries):
-            with reading(delivery.input, self._guide):
+            with reading(delivery.input, self.guide):
                 parts = parts_of(delivery.input, self.surveys[index])
             if parts is None:
                 return None

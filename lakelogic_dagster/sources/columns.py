@@ -1,10 +1,9 @@
 """Matching the columns of each input to the contract's fields and to one another."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from lakelogic_dagster.errors import SourceError
-from lakelogic_dagster.names import matches, spaced_key, squeezed_key, unused
+from lakelogic_dagster.names import matches, spaced_key, unused
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Input
 
@@ -14,22 +13,17 @@ class ColumnNames:
 
     def __init__(self, guide: Guide) -> None:
         self._guide = guide
-        self._by_spacing = {spaced_key(name): name for name in guide.fields}
-        squeezed = [squeezed_key(name) for name in guide.fields]
-        repeated = {key for key, count in Counter(squeezed).items() if count > 1}
-        self._by_letters = {
-            key: name for key, name in zip(squeezed, guide.fields, strict=True) if key not in repeated
-        }
         self._undeclared: dict[str, str] = {}
 
     def of(self, source: Input, header: Sequence[str]) -> list[str]:
-        fields = [self._by_spacing.get(spaced_key(written)) for written in header]
+        guide = self._guide
+        fields = [guide.field_of(one) if guide.is_spelled_as_field(one) else None for one in header]
         exact = set(fields)
         claimed: dict[str, str] = {}
-        taken = {name.lower() for name in self._guide.fields}
+        taken = {name.lower() for name in guide.fields}
         names = []
         for position, written in enumerate(header):
-            loose = self._by_letters.get(squeezed_key(written))
+            loose = guide.field_of(written)
             if field := fields[position] or (None if loose in exact else loose):
                 if field in claimed:
                     raise SourceError(

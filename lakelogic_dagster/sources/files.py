@@ -20,12 +20,16 @@ from lakelogic_dagster.sources.inputs import Chunk, Content, ParquetInput, Surve
 
 class FileInput(ParquetInput):
     def __init__(self, name: str, declared_format: str | None, folders: Folders) -> None:
-        self.name, self._format, self._folders = name, declared_format, folders
+        # The name is the path, but for any personal value in it.
+        self.name = self.path = name
+        self._format, self._folders = declared_format, folders
 
     @property
     def below(self) -> str:
         """Its path from the folder that was searched."""
-        return "/".join([*self._folders.searched, self.name.replace(os.sep, "/").rpartition("/")[2]])
+        shown, real = (one.replace(os.sep, "/").split("/") for one in (self.name, self.path))
+        hidden = dict(zip(real, shown, strict=True))
+        return "/".join([*(hidden.get(one, one) for one in self._folders.searched), shown[-1]])
 
     @property
     @abstractmethod
@@ -87,11 +91,11 @@ class LocalFile(FileInput):
         return self._found_size
 
     def _open(self) -> pa.NativeFile:
-        return pa.OSFile(self.name)
+        return pa.OSFile(self.path)
 
     def divided(self, survey: Survey) -> list[tuple[Survey, int, int]]:
         # Each part of a file that is growing would hash all of it.
-        if _stamp(Path(self.name).stat()) != self._stamp:
+        if _stamp(Path(self.path).stat()) != self._stamp:
             return []
         if not isinstance(survey, FolderSurvey):
             return formats.divided(self._file, survey)
@@ -99,7 +103,7 @@ class LocalFile(FileInput):
         return [(replace(survey, of_file=own), size, records) for own, size, records in parts]
 
     def check_unchanged(self) -> None:
-        if _stamp(Path(self.name).stat()) != self._stamp:
+        if _stamp(Path(self.path).stat()) != self._stamp:
             raise changed_during_run(self.name)
 
     def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
@@ -113,7 +117,7 @@ class LocalFile(FileInput):
         self._check_still(expected)
 
     def _check_still(self, expected: Content) -> None:
-        if _stamp(Path(self.name).stat()) != self._stamp and self._digest(self._size) != expected.digest:
+        if _stamp(Path(self.path).stat()) != self._stamp and self._digest(self._size) != expected.digest:
             raise changed_during_run(self.name)
 
 

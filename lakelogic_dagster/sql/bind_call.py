@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from lakelogic_dagster.datatypes import DATE, NULL, TIMESTAMP, Kind, decimal
 from lakelogic_dagster.names import suggest
-from lakelogic_dagster.sql import calendar, intervals, ops, syntax
+from lakelogic_dagster.sql import calendar, intervals, ops, sort_keys, syntax
 from lakelogic_dagster.sql.coercion import as_condition, as_instant, cast, unify
 from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.sql.expressions import Aggregate, Call, Element, Expr, Frame, Literal, SortKey, Window
@@ -15,7 +15,7 @@ from lakelogic_dagster.sql.functions.aggregates import Usage
 from lakelogic_dagster.sql.functions.nested import UNNEST
 from lakelogic_dagster.sql.functions.table import Function, apply, find
 from lakelogic_dagster.sql.relations import columns_read
-from lakelogic_dagster.sql.scope import Scope
+from lakelogic_dagster.sql.scope import Environment, Scope
 
 Bind = Callable[[exp.Expr, Scope], Expr]
 
@@ -66,7 +66,20 @@ def bind_call(tree: exp.Expr, scope: Scope, bind: Bind) -> Expr:
         raise SqlError(f"{call.name}() takes no DISTINCT, FILTER or ORDER BY inside its brackets.")
     if call.written.distinct and any(key.value != args[0] for key in call.written.order):
         raise SqlError(f"with DISTINCT, {call.name}() can only be ordered by its own argument.")
-    return function.apply(args, Usage(call.written, call.over, scope.tie_breakers))
+    return _as_spelled(function, args, Usage(call.written, call.over, scope.tie_breakers), scope.environment)
+
+
+def _as_spelled(function: Function, args: list[Expr], usage: Usage, environment: Environment) -> Expr:
+    """The call, with any untyped column that it sorts by ordered as what it spells."""
+    if not usage.written.distinct:
+        usage = usage.with_clauses(order=environment.as_spelled(usage.written.order))
+    if usage.over:
+        usage = replace(usage, over=usage.over.but(order=environment.as_spelled(usage.over.order)))
+    if function.name in ("min", "max") and args[0] in environment.names.untyped:
+        return sort_keys.without_key(function.apply([environment.sorting(args[0])], usage))
+    if function.name in ("arg_min", "arg_max"):
+        args = [args[0], environment.sorting(args[1])]
+    return function.apply(args, usage)
 
 
 def _arguments(function: Function, written: list[exp.Expr], scope: Scope, bind: Bind) -> list[Expr]:

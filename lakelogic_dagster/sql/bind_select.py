@@ -121,14 +121,16 @@ class _Select:
         order = tuple(key.but(value=final[key.value]) for key in order)
         partition = tuple(final[key] for key in once_per)
         keeps_rows = self._grouped is None and not (distinct and not once_per)
+        spelled = self._scope.environment.as_spelled(order)
         if once_per:
-            rank = Window(INT64, Aggregate(INT64, "row_number"), partition, (*order, *self._tie_breakers()))
+            rank = Window(INT64, Aggregate(INT64, "row_number"), partition, (*spelled, *self._tie_breakers()))
             self._rows.filter(ops.test("eq", rank, 1))
         elif distinct:
             if any(key.value not in columns.values() for key in order):
                 raise SqlError("with DISTINCT, ORDER BY can only use what is selected.")
             self._rows.group(columns.values(), [])
         carried, position = (self._source.carried, self._source.position) if keeps_rows else ({}, ())
+        order = tuple(key.but(value=self._rows.add(key.value)) for key in spelled)
         order = order or (self._source.order if keeps_rows else ())
         table = Table(self._rows.relation, columns, carried, position, order, frozenset(self._starred))
         return limited(self._tree, table)

@@ -65,7 +65,7 @@ def _query(tree: exp.Expr, outer: Scope) -> Table:
     if tree.args.get("order"):
         scope.visible = list(table.columns.items())
         rows = Builder(table.relation, scope.environment.names)
-        keys = order_by(tree, list(table.columns.values()), scope)
+        keys = scope.environment.as_spelled(order_by(tree, list(table.columns.values()), scope))
         order = tuple(key.but(value=rows.add(key.value)) for key in keys)
         table = replace(table, relation=rows.relation, order=order)
     return limited(tree, table)

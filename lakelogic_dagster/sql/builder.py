@@ -25,9 +25,17 @@ class Names:
 
     def __init__(self) -> None:
         self._numbers = itertools.count()
+        # The columns that are text only for want of a type, and sort as the numbers or times that they spell.
+        self.untyped: set[Expr] = set()
 
     def column(self, datatype: DataType) -> Column:
         return Column(datatype, f"c{next(self._numbers)}")
+
+    def holding(self, value: Expr) -> Column:
+        column = self.column(value.type)
+        if value in self.untyped:
+            self.untyped.add(column)
+        return column
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Table:
 
     def renamed(self, names: Names) -> Table:
         """The same rows under new column names, so that the table can meet itself in a query."""
-        columns = {name: names.column(column.type) for name, column in self.columns.items()}
+        columns = {name: names.holding(column) for name, column in self.columns.items()}
         carried = {name: names.column(column.type) for name, column in self.carried.items()}
         old = [*self.columns.values(), *self.carried.values()]
         new: dict[Expr, Column] = dict(zip(old, [*columns.values(), *carried.values()], strict=True))
@@ -128,7 +136,7 @@ class Builder:
 
     def select(self, values: Iterable[Expr]) -> Project:
         """A relation of just these values, in this order."""
-        outputs = tuple((self.names.column(value.type), self._hoisted(value)) for value in values)
+        outputs = tuple((self.names.holding(value), self._hoisted(value)) for value in values)
         return Project(self.relation, outputs)
 
     def keep(self, columns: Iterable[Column]) -> Project:

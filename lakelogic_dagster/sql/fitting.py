@@ -1,5 +1,7 @@
 """Giving a value a field's type without changing it. What does not fit is NULL, and a mismatch."""
 
+from collections.abc import Callable, Sequence
+
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import BOOLEAN, FLOAT, INT64, TEXT, DataType, Kind
 from lakelogic_dagster.names import matches
@@ -9,12 +11,13 @@ from lakelogic_dagster.sql.parsing_text import parse
 from lakelogic_dagster.sql.printing import to_text
 
 
-def fit(value: Expr, target: DataType) -> Expr:
+def fit(value: Expr, target: DataType, *, drops_members: bool = False) -> Expr:
+    """A struct with a member that the type lacks does not fit, unless that is to be dropped."""
     source = value.type
     if source.kind is Kind.NULL:
         return ops.unknown(target, value)
     if target.is_nested:
-        return _fit_nested(value, target)
+        return _fit_nested(value, target, drops_members)
     if source == target:
         if target.is_temporal:
             return calendar.in_common_era(value)
@@ -83,16 +86,16 @@ def decimal_as_float(value: Expr) -> Expr:
     return ops.convert(ops.convert(value, TEXT), FLOAT)
 
 
-def _fit_nested(value: Expr, target: DataType) -> Expr:
+def _fit_nested(value: Expr, target: DataType, drops_members: bool) -> Expr:
     if value.type == target:
         return value
     if value.type == TEXT:
-        value = _from_json(value, target)
+        value = _from_json(value, target, drops_members)
     if value.type.kind is not target.kind:
         return ops.unknown(target, value)
     if target.kind is Kind.LIST:
         element = ops.element_of(value)
-        fitted = fit(element, target.element)
+        fitted = fit(element, target.element, drops_members=drops_members)
         broken = ops.test("list_any", ops.list_map(value, mismatch(element, fitted)))
         return ops.when(ops.not_(ops.is_true(broken)), ops.list_map(value, fitted))
     left = dict(value.type.members)
@@ -101,21 +104,84 @@ def _fit_nested(value: Expr, target: DataType) -> Expr:
         found = matches(name, left)
         given = ops.member(value, found[0]) if found else ops.null(dt.NULL)
         left.pop(found[0] if found else name, None)
-        members.append(fit(given, member_type))
+        members.append(fit(given, member_type, drops_members=drops_members))
         broken_members.append(mismatch(given, members[-1]))
-    # A member that the type does not declare would be lost.
-    broken_members += [ops.not_null(ops.member(value, name)) for name in left]
+    broken_members += [ops.not_null(ops.member(value, name)) for name in left if not drops_members]
     fits = ops.all_of(ops.not_null(value), ops.not_(ops.any_of(*broken_members)))
     return ops.when(fits, Call(target, "make_struct", tuple(members)))
 
 
-def _from_json(text: Expr, target: DataType) -> Expr:
+def _from_json(text: Expr, target: DataType, drops_members: bool) -> Expr:
     """One level of JSON text, as a list or struct of text."""
     if target.kind is Kind.LIST:
         return ops.call("json_items", dt.list_of(TEXT), text)
     names = [name for name, _ in target.members]
-    keys = ops.call("json_keys", dt.list_of(TEXT), text)
+    keys = _keys_of(text)
     undeclared = ops.test("list_any", ops.list_map(keys, ops.not_(ops.is_in(ops.element_of(keys), names))))
     members = tuple(ops.text("json_member", text, name) for name in names)
     struct = Call(dt.struct_of(dict.fromkeys(names, TEXT)), "make_struct", members)
-    return ops.when(ops.all_of(ops.not_null(keys), ops.not_(ops.is_true(undeclared))), struct)
+    is_known = ops.TRUE if drops_members else ops.not_(ops.is_true(undeclared))
+    return ops.when(ops.all_of(ops.not_null(keys), is_known), struct)
+
+
+def _keys_of(text: Expr) -> Expr:
+    return ops.call("json_keys", dt.list_of(TEXT), text)
+
+
+def mismatched_member(value: Expr, target: DataType, path: str) -> Expr | None:
+    """The path of the first member that does not fit. None if there can be none."""
+
+    def of_member(given: Expr, datatype: DataType, below: str) -> Expr | None:
+        lost = mismatch(given, fit(given, datatype, drops_members=True))
+        own = None if lost == ops.FALSE else ops.when(lost, below)
+        return _first([mismatched_member(given, datatype, below), own])
+
+    return _in_structs(value, target, path, lambda *_: [], of_member)
+
+
+def undeclared_member(value: Expr, target: DataType, path: str) -> Expr | None:
+    """The path of the first member that the type lacks. None if there can be none."""
+
+    def of_struct(given: Expr, names: list[str], below: str) -> list[Expr]:
+        if given.type == TEXT:
+            key = ops.element_of(keys := _keys_of(given))
+            return [
+                ops.concat(f"{below}.", _first_item(keys, ops.when(ops.not_(ops.is_in(key, names)), key)))
+            ]
+        declared = {found for name in names for found in matches(name, dict(given.type.members))[:1]}
+        others = (name for name, _ in given.type.members if name not in declared)
+        return [ops.when(ops.not_null(ops.member(given, name)), f"{below}.{name}") for name in others]
+
+    return _in_structs(value, target, path, of_struct, undeclared_member)
+
+
+def _in_structs(
+    value: Expr,
+    target: DataType,
+    path: str,
+    of_struct: Callable[[Expr, list[str], str], list[Expr]],
+    of_member: Callable[[Expr, DataType, str], Expr | None],
+) -> Expr | None:
+    """The first text that the functions give for the outermost structs of a value, or for their members."""
+    opened = _from_json(value, target, True) if value.type == TEXT and target.is_nested else value
+    if not target.is_nested or opened.type.kind is not target.kind or value.type == target:
+        return None
+    if target.kind is Kind.LIST:
+        inner = _in_structs(ops.element_of(opened), target.element, path, of_struct, of_member)
+        return inner and _first_item(opened, inner)
+    given = dict(opened.type.members)
+    below = [
+        of_member(ops.member(opened, found), member, f"{path}.{name}")
+        for name, member in target.members
+        for found in matches(name, given)[:1]
+    ]
+    return _first([*of_struct(value, [name for name, _ in target.members], path), *below])
+
+
+def _first(texts: Sequence[Expr | None]) -> Expr | None:
+    present = [text for text in texts if text is not None]
+    return ops.coalesce(*present) if present else None
+
+
+def _first_item(values: Expr, text: Expr) -> Expr:
+    return ops.text("list_item", ops.call("list_present", dt.list_of(TEXT), ops.list_map(values, text)), 1)

@@ -150,6 +150,11 @@ def replace_first(value: Expr, pattern: str, replacement: str) -> Expr:
     return text("regex_replace", value, pattern, replacement)
 
 
+def sha256(value: Expr, secret: str = "") -> Expr:
+    """Of the secret followed by the text."""
+    return text("sha256", concat(text("secret", secret), value) if secret else value)
+
+
 def convert(value: Expr, datatype: DataType) -> Expr:
     """The engine's own cast, NULL where it fails. Only for values on which all engines agree."""
     return value if value.type == datatype else call("convert", datatype, value)

@@ -25,6 +25,7 @@ REWRITES: dict[str, Callable[[Call], Expr]] = {
     "cast": spelled_out,
     "cast_written": spelled_out,
     "unknown": lambda call: ops.null(call.type),
+    "secret": lambda call: call.args[0],
     "quick_number": quick_number,
     "json_record": record_spelled_out,
 }

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
 from lakelogic_dagster.names import matches
+from lakelogic_dagster.sql import sort_keys
 from lakelogic_dagster.sql.builder import Names, Table
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
 from lakelogic_dagster.sql.expressions import Aggregate, Expr, SortKey, Window
@@ -22,6 +23,12 @@ class Environment:
     tables: Mapping[str, Table]
     now: datetime.datetime
     names: Names
+
+    def sorting(self, value: Expr) -> Expr:
+        return sort_keys.with_key(value) if value in self.names.untyped else value
+
+    def as_spelled(self, keys: Iterable[SortKey]) -> tuple[SortKey, ...]:
+        return tuple(key.but(value=self.sorting(key.value)) for key in keys)
 
 
 @dataclass

@@ -328,11 +328,6 @@ DATABASE = {"type": "database", "path": "sqlite:///a.db", "table_name": "t"}
         ({**SOURCE, "lookback": "1 month"}, {}, "not a length of time"),
         ({**SOURCE, "lookback": 3}, {}, "as in 2 hours"),
         (SOURCE, {"materialization": {"strategy": "overwrite"}}, "with the strategy 'overwrite'"),
-        (
-            {**SOURCE, "lookback": "1h"},
-            {"primary_key": "id", "sql": "SELECT id, max(at) AS at FROM source GROUP BY id"},
-            "totals",
-        ),
         ({**DATABASE, "load_mode": "incremental"}, {}, "Add 'watermark_field'"),
     ],
 )

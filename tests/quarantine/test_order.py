@@ -72,7 +72,7 @@ def test_a_history_ends_a_replayed_version_at_its_delete_and_no_deleted_key_come
     }
     records = (f"{key},{one},2024-01-0{day}" for key in changes for day, one in enumerate(changes[key], 1))
     shop.deliver("a", *records).run()
-    assert shop.with_least(-5).quarantine.replay().resolutions == {"published": 5}
+    assert shop.with_least(-5).quarantine.replay().resolutions == {"published": 4}
     versions = sorted((row["id"], row["_version"], row["qty"], row["effective_to"].day) for row in table())
     assert versions == [
         *((1, 1, 1, 2), (1, 2, -1, 3), (2, 1, -1, 2), (3, 1, 1, 2), (3, 2, -1, 4)),

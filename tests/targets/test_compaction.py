@@ -21,8 +21,8 @@ FIELDS = {"id": {"type": "integer", "min": 1}, "kind": {"type": "string", "pii":
 BOTH = ("lake/sample", "lake/sample_quarantine")
 
 
-def loaded(deliveries=3, **keys):
-    write("c.yaml", contract_of(FIELDS, source={"path": "in", "load_mode": "incremental"}, **keys))
+def loaded(deliveries=3, fields=FIELDS, **keys):
+    write("c.yaml", contract_of(fields, source={"path": "in", "load_mode": "incremental"}, **keys))
     sample = DataProcessor("c.yaml")
     for number in range(1, deliveries + 1):
         deliver(sample, number)
@@ -70,7 +70,7 @@ def test_the_log_says_that_no_row_changed():
 
 
 def test_partitions_stay_apart():
-    loaded(4, materialization={"partition_by": "kind"}).compact()
+    loaded(4, {**FIELDS, "kind": "string"}, materialization={"partition_by": "kind"}).compact()
     assert files() == [2, 1]
     assert sorted((row["id"], row["kind"]) for row in table()) == [
         (1, "odd"),

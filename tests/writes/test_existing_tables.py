@@ -35,10 +35,16 @@ def test_integers_and_floats_share_a_column(values):
 
 
 @pytest.mark.parametrize("values", [(-(2**53) - 1, 1.5), (1.5, 2**53 + 1)])
-def test_an_integer_that_a_float_would_round_closes_the_gate(values):
-    load("a", f"a\n{values[0]}\n")
+def test_an_integer_that_a_float_would_round_is_never_stored_as_one(values):
+    for name, value in zip("ab", values, strict=True):
+        load(name, f"a\n{value}\n")
+    assert published("a") == sorted(map(str, values))
+
+
+def test_a_declared_integer_that_a_float_would_round_closes_the_gate():
+    load("a", f"a\n{2**53 + 1}\n", {"a": "integer"})
     with pytest.raises(GateError, match="'a' changing"):
-        load("b", f"a\n{values[1]}\n")
+        load("b", "a\n1.5\n", {"a": "float"})
 
 
 def test_text_that_looks_like_a_number_stays_as_written_in_a_text_column():

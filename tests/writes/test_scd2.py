@@ -114,14 +114,12 @@ def test_such_a_rule_is_not_reported_until_there_is_a_table_to_judge():
     ]
 
 
-def test_a_row_rule_on_a_generated_column_is_refused():
-    with pytest.raises(ContractError, match="a column that the write generates"):
-        see(DataProcessor(contract_of({**FIELDS, "_sk": "string!"}, **dimension())), (1, "free", "a"))
-
-
 @pytest.mark.parametrize(
     ("row", "message"),
-    [({"at": "soon"}, "not a date"), ({"at": "2024-01-01", "is_current": False}, "that SCD2 generates")],
+    [
+        ({"at": "soon"}, "order is not known"),
+        ({"at": "2024-01-01", "is_current": False}, "that SCD2 generates"),
+    ],
 )
 def test_a_value_that_would_be_lost_closes_a_gate(row, message):
     with pytest.raises(GateError, match=message):

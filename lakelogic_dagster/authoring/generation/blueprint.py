@@ -78,7 +78,7 @@ class Blueprint:
             self._follow(follower)
         if upstream:
             self._inherit(upstream)
-        for name in filter(None, (self.contract.source.cdc_op_field, self.contract.change_time_field)):
+        for name in filter(None, (self.contract.source.cdc_op_field, *self.contract.change_position)):
             self.wishes += map(ops.not_null, self.reading.named([name]))
         uses = (use for _, reading in self._readings.values() for use in reading.everything())
         self.variables = variables_of(self.inputs, self.parts, list(uses))

@@ -33,7 +33,7 @@ def input_schema(contract: Contract, upstream: Schema, links: Mapping[str, Seen]
     known = {next(iter(matches(name, declared)), name): one for name, one in upstream.items() if one != NULL}
     first = planned(known)
     steering = [
-        contract.change_time_field,
+        *contract.change_position,
         contract.source.cdc_op_field,
         *contract.materialization.partition_by,
     ]

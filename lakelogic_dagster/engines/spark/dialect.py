@@ -48,6 +48,8 @@ def _make_struct(call: Call, args: list[str]) -> str:
     return f"named_struct({', '.join(f'{spelling.text(name)}, {value}' for (name, _), value in members)})"
 
 
+# The table, and its one column, that holds the secret of a query.
+SECRET = "secret"
 _LOWERINGS: dict[str, Lowering] = {
     **STANDARD_LOWERINGS,
     **text.LOWERINGS,
@@ -60,6 +62,8 @@ _LOWERINGS: dict[str, Lowering] = {
     "least": _extreme("least"),
     "pick": "get({1}, INT({0}))",
     "convert": _convert,
+    # A constant would show in Spark's plans, its UI and its event logs. A table's rows do not.
+    "secret": lambda *_: f"SELECT max({SECRET}) FROM {{{_SparkWriter.parameter(SECRET)}}}",
     # Numbers
     **{name: f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()},
     **{f"{name}_checked": f"try_{name}({{all}})" for name in ("add", "subtract", "multiply")},

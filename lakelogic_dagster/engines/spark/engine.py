@@ -9,10 +9,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_dagster.arrow_types import from_arrow, to_arrow
-from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.datatypes import TEXT, Schema
 from lakelogic_dagster.engines.protocol import Feed, Sieve, Sifted, SparkRows, Store
 from lakelogic_dagster.engines.spark import reading, session, tasks, writing
-from lakelogic_dagster.engines.spark.dialect import WRITER
+from lakelogic_dagster.engines.spark.dialect import SECRET, WRITER
 from lakelogic_dagster.engines.spark.workspace import Workspace
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.sql.expressions import Call, Column, Literal
@@ -122,6 +122,10 @@ class SparkEngine:
         return _Piece(self._sql(relation, frames), is_held=_only_picks(relation), reads=read.values())
 
     def _sql(self, relation: Relation, tables: Mapping[str, DataFrame]) -> DataFrame:
+        parts = (part for step in relation.walk() for part in step.parts)
+        if secret := next((one for one in parts if isinstance(one, Call) and one.op == SECRET), None):
+            held = pa.table({SECRET: [secret.constant(0)]})
+            tables = {**tables, SECRET: reading.from_arrow(held, {SECRET: TEXT}, self._space)}
         frames: dict[str, Any] = {WRITER.parameter(table): frame for table, frame in tables.items()}
         text = WRITER.query(relation)
         if self._most_rows > reading.FEW_ROWS:

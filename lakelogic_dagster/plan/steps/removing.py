@@ -1,20 +1,21 @@
 """Steps that take rows out. A row that is bound for quarantine as malformed or mistyped stays for it."""
 
 from lakelogic_dagster.contract import steps
-from lakelogic_dagster.datatypes import INT64
-from lakelogic_dagster.plan.flow import Flow
+from lakelogic_dagster.datatypes import INT64, TEXT
+from lakelogic_dagster.plan.flow import MISMATCH, Flow
 from lakelogic_dagster.plan.judging import as_test
 from lakelogic_dagster.plan.shape import INPUT
 from lakelogic_dagster.plan.stages import Duplicates
+from lakelogic_dagster.plan.writes.increments import undeclared
 from lakelogic_dagster.plan.writes.keyed import sortable
-from lakelogic_dagster.sql import ops
+from lakelogic_dagster.sql import ops, sort_keys
 from lakelogic_dagster.sql.expressions import Aggregate, SortKey
 
 
 def filter_rows(flow: Flow, step: steps.Filter, name: str) -> None:
     flow.claim(name)
     # A delete lacks the values to filter by.
-    kept = ops.coalesce(as_test(flow.expression(step.sql)), flow.is_delete)
+    kept = ops.coalesce(as_test(flow.expression(step.sql), flow), flow.is_delete)
     flow.remove(ops.not_(ops.any_of(kept, flow.is_unfit)))
 
 
@@ -24,6 +25,15 @@ def deduplicate(flow: Flow, step: steps.Deduplicate, name: str) -> None:
     named = step.on or step.by
     names = named or [one for one in flow.columns if not one.startswith("_lakelogic_")]
     keys, sorts = ({flow.name_of(one): flow.column(one) for one in some} for some in (names, step.sort_by))
+    untyped = [
+        column
+        for name in undeclared(step.sort_by, flow.contract)
+        if (column := flow.column(name)).type == TEXT
+    ]
+    for sorted_by in (name for name, column in sorts.items() if column in untyped):
+        text = f"Type Mismatch: {sorted_by} cannot be sorted as it is spelled"
+        reason = ops.lit(f"{text} (declare it as a field, with its type)")
+        flow.reject(text, sort_keys.needs_type(sorts[sorted_by]), reason, MISMATCH)
     competes = flow.rows.add(
         ops.all_of(ops.not_(flow.is_unfit), *(ops.not_null(key) for key in keys.values() if named))
     )
@@ -31,14 +41,22 @@ def deduplicate(flow: Flow, step: steps.Deduplicate, name: str) -> None:
     if (load := flow.stamp.load) and load.keeps_duplicates:
         flow.remove(ops.FALSE, [competes])
         return
-    wanted = [SortKey(sortable(column), step.order == "desc") for column in sorts.values()]
+    delivery = [flow.carried[INPUT.name]] if flow.contract.applies_files_in_turn and flow.carried else []
+    partition = (*map(sortable, keys.values()), *delivery, competes)
+    before = set(flow.rows.relation.columns)
+    wanted = [
+        SortKey(key, step.order == "desc")
+        for column in sorts.values()
+        for key in (
+            sort_keys.as_spelled(flow.rows, column, partition) if column in untyped else [sortable(column)]
+        )
+    ]
+    flow.own_windows.update(set(flow.rows.relation.columns) - before)
     # The later source row wins a tie. Rows that a query made have no order, so their values decide.
     last = [flow.carried[key] for key in flow.position] + (
         [] if flow.rows_are_records else list(flow.columns.values())
     )
     order = (*wanted, *(SortKey(sortable(column), descending=True) for column in last))
-    delivery = [flow.carried[INPUT.name]] if flow.contract.applies_files_in_turn and flow.carried else []
-    partition = (*map(sortable, keys.values()), *delivery, competes)
     rank = flow.window(Aggregate(INT64, "row_number"), partition, order)
     flow.remove(ops.all_of(competes, ops.test("gt", rank, 1)), [competes])
 

@@ -62,4 +62,4 @@ def claimed_key(values: Mapping[str, Expr], secret: str) -> Expr:
         ops.concat(json_key(name), to_json(value if value.type.is_nested else to_text(value)))
         for name, value in sorted({squeezed_key(name): one for name, one in values.items()}.items())
     ]
-    return ops.text("sha256", ops.join_present(",", [secret, *pairs]))
+    return ops.sha256(ops.join_present(",", ["", *pairs]), secret)

@@ -8,7 +8,7 @@ from lakelogic_dagster.plan.writes import change_rows, keyed
 from lakelogic_dagster.plan.writes.change_rows import KEY, PART, RANK, ROW, SCOPE, STATUS, STEP, Status
 from lakelogic_dagster.plan.writes.increments import Deduplication
 from lakelogic_dagster.plan.writes.keyed import Rows
-from lakelogic_dagster.sql import ops
+from lakelogic_dagster.sql import ops, sort_keys
 from lakelogic_dagster.sql.builder import Builder, Names
 from lakelogic_dagster.sql.expressions import Column, Expr, SortKey
 from lakelogic_dagster.sql.relations import Combine, Join, Project, Relation, Scan
@@ -49,12 +49,14 @@ def losers(claims: Rows, steps: Sequence[Deduplication], table: str) -> Relation
             relation = Join("anti", relation, earlier, _came_of(claims, earlier.columns))
         rows = Builder(relation, names)
         rows.filter(ops.test("eq", claims[STEP], number))
-        sorts = (
-            claims[change_rows.sort_column(number, at)] for at in range(len(dict.fromkeys(step.sort_by)))
-        )
-        order = [SortKey(keyed.sortable(one), step.is_descending) for one in sorts]
+        among, order = [claims[SCOPE], claims[KEY]], []
+        for at, name in enumerate(dict.fromkeys(step.sort_by)):
+            value = claims[change_rows.sort_column(number, at)]
+            is_untyped = value.type == TEXT and name in step.undeclared
+            keys = sort_keys.as_spelled(rows, value, among) if is_untyped else [keyed.sortable(value)]
+            order += [SortKey(one, step.is_descending) for one in keys]
         order += [SortKey(one, descending=True) for one in (claims[RANK], claims[ROW], RECORD)]
-        rows.filter(ops.not_(keyed.is_first([claims[SCOPE], claims[KEY]], order)))
+        rows.filter(ops.not_(keyed.is_first(among, order)))
         start = ops.when(keyed.holds("ne", claims[PART], ""), ops.concat(claims[PART], " "), "")
         found.append(rows.select([claims[RANK], claims[ROW], start]))
     every: Relation = found[0]

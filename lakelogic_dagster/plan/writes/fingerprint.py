@@ -39,7 +39,7 @@ def fingerprint(contract: Contract) -> str:
         sorted((one.name, str(one.datatype), one.masking or "") for one in contract.fields),
         sorted(" ".join(rule.sql.split()) for rule in rules),
         settings,
-        contract.change_time_field if contract.is_keyed else None,
+        contract.change_position if contract.is_keyed else None,
         None if contract.source.is_snapshot else contract.materialization.on_missing,
         _logic(contract),
         [contract.strategy, sorted(map(squeezed_key, contract.business_key)) * contract.is_keyed],

@@ -1,7 +1,7 @@
 """What a merge and SCD2 share: the table's rows and the change log's as one relation."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import Schema
@@ -24,7 +24,7 @@ class Tracked:
     """What made a new version when a delivery was loaded. No columns are all of them."""
 
     columns: tuple[str, ...]
-    time: str | None
+    position: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class FoldSettings:
     has_untied: bool = False
     # By `SETTING`. The first is the contract's own.
     tracked: tuple[Tracked, ...] = ()
+    # The columns of the change position that hold or spell times.
+    times: tuple[str, ...] = ()
+    # Keys the surrogate keys, where they are made from a personal key.
+    secret: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """How a contract takes only the new rows of a table or a database, and whether it can."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import TEXT
 from lakelogic_dagster.errors import Fault
+from lakelogic_dagster.names import matches
 
 _BY_FIELD = ("max_target", "lookback")
 
@@ -15,6 +16,8 @@ def uses_watermark(contract: Contract) -> bool:
     by those unless the contract asks for more."""
     source = contract.source
     if not (source.watermark_field and contract.takes_inputs_once) or contract.partitioning:
+        return False
+    if source.watermark_strategy == "none":
         return False
     if not (source.is_delta or source.asset_key) or source.watermark_strategy == "delta_version":
         return source.type == "database"
@@ -27,6 +30,8 @@ class Deduplication:
     on: tuple[str, ...]
     sort_by: tuple[str, ...]
     is_descending: bool = True
+    # Those of `sort_by` that are no fields, so that their text is sorted as what it spells.
+    undeclared: tuple[str, ...] = ()
 
 
 def deduplications(contract: Contract) -> list[Deduplication]:
@@ -36,7 +41,11 @@ def deduplications(contract: Contract) -> list[Deduplication]:
             found.append(Deduplication(one.on or one.by, one.sort_by, one.order == "desc"))
         elif latest := step.deduplicate_by_latest:
             found.append(Deduplication(latest.key_columns, (latest.timestamp_column,)))
-    return found
+    return [replace(one, undeclared=undeclared(one.sort_by, contract)) for one in found]
+
+
+def undeclared(names: Sequence[str], contract: Contract) -> tuple[str, ...]:
+    return tuple(name for name in names if not matches(name, [field.name for field in contract.fields]))
 
 
 def increment_faults(contract: Contract) -> Iterator[Fault]:

@@ -1,11 +1,10 @@
 """A merge: each key has the latest of its rows in the change log."""
 
-from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.datatypes import TEXT, TIMESTAMP, Kind, Schema
+from lakelogic_dagster.datatypes import TEXT, TIMESTAMP, Schema
 from lakelogic_dagster.plan.shape import RECORD
 from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import keyed
+from lakelogic_dagster.plan.writes import keyed, positions
 from lakelogic_dagster.plan.writes.fold import Fold, KeyedWrite
 from lakelogic_dagster.plan.writes.keyed import Rows, holds
 from lakelogic_dagster.sql import ops
@@ -39,9 +38,9 @@ def merge(fold: Fold) -> KeyedWrite:
     is_accepted = rows.add(ops.all_of(ops.not_(is_stored), ops.not_(fold.is_quarantined)))
     competes = rows.add(ops.all_of(is_live, is_accepted))
     rivals = [*key, competes]
-    when = chronology(table[contract.change_time_field]) if contract.change_time_field else []
+    when = positions.order_of(rows, table, contract.change_position, fold.settings.times)
     order = (
-        *keyed.ascending(*[presence.life] * fold.settings.has_sweeps, *map(rows.add, when)),
+        *keyed.ascending(*[presence.life] * fold.settings.has_sweeps, *when),
         *fold.arrival,
     )
     wins = rows.add(ops.all_of(competes, keyed.is_last(rivals, order)))
@@ -66,7 +65,7 @@ def merge(fold: Fold) -> KeyedWrite:
         for name in compared if contract.source.cdc_op_field else ():
             known = keyed.pick("last", values[name], [*rivals, life], order, present=True)
             values[name] = rows.add(ops.when(deletes, known, values[name]))
-        moment = ops.when(deletes, _deleted_at(contract, table), left_at)
+        moment = ops.when(deletes, _deleted_at(fold), left_at)
         reason = ops.when(deletes, DELETE_REASON, MISSING_REASON)
         flag = keyed.spelled(how.soft_delete_column, fold.schema)
         for name, (deleted, alive) in marks(contract, table, moment, reason).items():
@@ -89,7 +88,7 @@ def merge(fold: Fold) -> KeyedWrite:
     writes = ops.all_of(is_new, applies, ops.not_(ends))
     # Rows that the table had before its log began do not say when they came.
     is_adopted = ops.all_of(competes, holds("lt", table[log.RANK], 0))
-    is_tied = keyed.any_over(is_adopted, [*key, *map(rows.add, when)])
+    is_tied = keyed.any_over(is_adopted, [*key, *when])
     may_be_deleted = ops.not_(keyed.any_over(is_adopted, key)) if contract.source.cdc_op_field else ops.FALSE
     flags = {
         "new": is_new,
@@ -117,18 +116,9 @@ def merge(fold: Fold) -> KeyedWrite:
     return fold.write(rows, kept, keep, flags)
 
 
-def chronology(value: Expr) -> list[Expr]:
-    """Text is ordered as the time or the number that it spells."""
-    if value.type != TEXT:
-        return [value]
-    return [cast(value, dt.decimal(38, 9)), cast(value, TIMESTAMP), value]
-
-
-def _deleted_at(contract: Contract, table: Rows) -> Expr:
-    changed = table[contract.change_time_field] if contract.change_time_field else None
-    if changed and changed.type.kind in (Kind.TIMESTAMP, Kind.DATE, Kind.TEXT):
-        return ops.coalesce(cast(changed, TIMESTAMP), table[log.DATE])
-    return table[log.DATE]
+def _deleted_at(fold: Fold) -> Expr:
+    times = (cast(fold.table[name], TIMESTAMP) for name in fold.settings.times[:1])
+    return ops.coalesce(*times, fold.table[log.DATE])
 
 
 def marks(contract: Contract, table: Rows, moment: Expr, reason: Expr) -> dict[str, tuple[Expr, Expr]]:

@@ -10,23 +10,24 @@ from dataclasses import dataclass
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.outputs import UnknownMember
-from lakelogic_dagster.datatypes import BOOLEAN, INT64, TEXT, TIMESTAMP, DataType, Schema
+from lakelogic_dagster.datatypes import BOOLEAN, INT64, TEXT, TIMESTAMP, DataType, Kind, Schema
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, RECORD
 from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import keyed, merge
+from lakelogic_dagster.plan.writes import keyed, merge, positions
 from lakelogic_dagster.plan.writes.change_rows import Status
-from lakelogic_dagster.plan.writes.fold import Fold, KeyedWrite
+from lakelogic_dagster.plan.writes.fold import Fold, KeyedWrite, Presence
 from lakelogic_dagster.plan.writes.keyed import Rows, holds, neighbour
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.builder import Builder, Names
 from lakelogic_dagster.sql.coercion import cast
-from lakelogic_dagster.sql.expressions import Aggregate, Column, Expr, Literal
+from lakelogic_dagster.sql.expressions import Aggregate, Column, Expr, Literal, SortKey
 from lakelogic_dagster.sql.printing import to_text
 from lakelogic_dagster.sql.relations import Combine, Relation, Values
 
 FIRST_SEEN, LAST_SEEN = "_lakelogic_first_seen", "_lakelogic_last_seen"
 DELETED_AT = "_lakelogic_deleted_at"
+MOMENTS = (Kind.TIMESTAMP, Kind.DATE, Kind.TEXT)
 _FIRST_REASON, _RETURN_REASON = "initial_load", "reinserted"
 
 
@@ -56,7 +57,7 @@ def unknown_row(contract: Contract, member: UnknownMember, schema: Schema) -> Re
     start = _constant(how.effective_from_default, TIMESTAMP)
     given: dict[Expr, Expr] = {
         **{table[name]: _constant(value, table[name].type) for name, value in member.default_values.items()},
-        table[how.surrogate_key]: ops.lit(member.surrogate_key_value),
+        table[how.surrogate_key]: _constant(member.surrogate_key_value, table[how.surrogate_key].type),
         table[how.effective_from_field]: _constant(
             how.effective_from_default, table[how.effective_from_field].type
         ),
@@ -78,12 +79,13 @@ def unknown_row(contract: Contract, member: UnknownMember, schema: Schema) -> Re
 def adopted(contract: Contract, schema: Schema) -> Relation:
     """Stored versions as rows of a log: each at its first sighting, at its last, and at its delete."""
     table, names, how = Rows(schema), Names(), contract.materialization.scd2
-    changed = table[contract.change_time_field] if contract.change_time_field else None
+    dated = (table[name] for name in contract.change_position[:1])
+    changed = next((one for one in dated if one.type.kind in MOMENTS), None)
     found: Relation | None = None
     for name in (FIRST_SEEN, LAST_SEEN, *[DELETED_AT] * (DELETED_AT in schema)):
         rows = Builder(table.scan, names)
         if member := unknown_member(contract):
-            rows.filter(ops.not_(holds("eq", table[how.surrogate_key], member.surrogate_key_value)))
+            rows.filter(ops.not_(holds("eq", to_text(table[how.surrogate_key]), member.surrogate_key_value)))
         moved: dict[Expr, Expr] = {}
         if name != FIRST_SEEN:
             rows.filter(ops.test("gt", table[name], table[FIRST_SEEN]))
@@ -107,32 +109,73 @@ class _Sightings:
 
     rows: Builder
     at: Column
+    # Orders a key's rows. It is their time, or where the change position is no time, its rank.
+    place: Column
     deletes: Column
     is_swept: Column
     is_missing: Column
 
 
-def _sightings(fold: Fold) -> _Sightings:
-    table, rows = fold.table, fold.touched
-    presence = fold.presence(rows, fold.is_live)
+def is_by_position(fold: Fold) -> bool:
+    """Whether more or other than one time orders the changes."""
+    position = fold.contract.change_position
+    return len(position) > 1 or position != fold.settings.times
+
+
+def _by_time(fold: Fold, rows: Builder, presence: Presence) -> Column:
+    """NULL for a row that was loaded by another kind of position."""
+    table = fold.table
+
+    def time_of(position: Sequence[str]) -> Expr:
+        is_time = len(position) == 1 and table[position[0]].type.kind in MOMENTS
+        return cast(table[position[0]], TIMESTAMP) if is_time else ops.null(TIMESTAMP)
+
     times = [
-        (ops.test("eq", table[log.SETTING], number), cast(table[one.time], TIMESTAMP))
+        (ops.test("eq", table[log.SETTING], number), time_of(one.position))
         for number, one in enumerate(fold.settings.tracked)
-        if one.time and matches(one.time, fold.schema)
+        if one.position and matches(one.position[0], fold.schema)
     ]
     own = ops.case(times, table[log.DATE]) if times else table[log.DATE]
     at = rows.add(ops.when(holds("lt", table[log.RANK], 0), table[log.AT], own))
-    if fold.settings.has_sweeps and times:
-        # A key that comes back with its old change time is back from that snapshot on.
-        life = [*fold.key, fold.is_live, presence.life]
-        back = ops.when(
-            ops.test("gt", presence.life, 0), keyed.pick("first", table[log.DATE], life, fold.arrival)
-        )
-        at = rows.add(ops.when(holds("gt", back, at), back, at))
+    if not (fold.settings.has_sweeps and times):
+        return at
+    # A key that comes back with its old change time is back from that snapshot on.
+    life = [*fold.key, fold.is_live, presence.life]
+    back = ops.when(
+        ops.test("gt", presence.life, 0), keyed.pick("first", table[log.DATE], life, fold.arrival)
+    )
+    return rows.add(ops.when(holds("gt", back, at), back, at))
+
+
+def _by_position(fold: Fold, rows: Builder) -> tuple[Column, Column]:
+    """A change is dated by a time in its position, else by its delivery, and never after a later change."""
+    table, settings, position = fold.table, fold.settings, fold.contract.change_position
+    order = keyed.ascending(*positions.order_of(rows, table, position, settings.times))
+    place = rows.add(keyed.over(Aggregate(INT64, "dense_rank"), fold.key, order))
+    own = ops.coalesce(*(cast(table[name], TIMESTAMP) for name in settings.times[:1]), table[log.DATE])
+    earliest = Aggregate(TIMESTAMP, "min", (rows.add(own),))
+    backwards = (SortKey(place, descending=True), *fold.arrival)
+    at = keyed.over(earliest, [*fold.key, fold.is_live, fold.is_stored], backwards, keyed.SO_FAR)
+    alike = [number for number, one in enumerate(settings.tracked) if one.position == position]
+    is_placed = ops.all_of(ops.is_in(table[log.SETTING], alike), ops.test("ge", table[log.RANK], 0))
+    return rows.add(ops.when(is_placed, at)), place
+
+
+def _sightings(fold: Fold) -> _Sightings:
+    table, rows = fold.table, fold.touched
+    presence = fold.presence(rows, fold.is_live)
+    at, place = _by_position(fold, rows) if is_by_position(fold) else [_by_time(fold, rows, presence)] * 2
     deletes, is_swept, is_missing = map(rows.add_unshared, (fold.is_delete, ops.FALSE, presence.is_missing))
     if fold.settings.has_sweeps:
         latest = rows.add(keyed.greatest_over(at, [*fold.key, fold.is_live], fold.arrival))
-        columns = [*table.scan.columns, fold.is_live, at, deletes, is_swept, is_missing]
+        columns = [
+            *table.scan.columns,
+            fold.is_live,
+            *dict.fromkeys((at, place)),
+            deletes,
+            is_swept,
+            is_missing,
+        ]
         present, sweeps = rows.keep(columns), Builder(rows.relation, fold.names)
         sweeps.filter(presence.leaves)
         swept: dict[Expr, Expr] = {
@@ -143,15 +186,15 @@ def _sightings(fold: Fold) -> _Sightings:
             table[log.STATUS]: ops.lit(int(Status.KEPT)),
         }
         rows.reset(Combine("union", present, sweeps.select(swept.get(one, one) for one in columns), True))
-    return _Sightings(rows, at, deletes, is_swept, is_missing)
+    return _Sightings(rows, at, place, deletes, is_swept, is_missing)
 
 
 def scd2(fold: Fold) -> KeyedWrite:
     contract, table, key, how = fold.contract, fold.table, fold.key, fold.contract.materialization.scd2
     seen = _sightings(fold)
     rows, at, deletes, lives = seen.rows, seen.at, seen.deletes, ops.not_(seen.deletes)
-    changed = table[contract.change_time_field] if contract.change_time_field else None
-    steering = (changed, table[op] if (op := contract.source.cdc_op_field) else None)
+    changed = [table[name] for name in contract.change_position]
+    steering = (*changed, table[op] if (op := contract.source.cdc_op_field) else None)
     content = [name for name in keyed.content_columns(contract, fold.schema) if table[name] not in steering]
     watched = [
         [name for written in one.columns for name in matches(written, fold.schema)] or content
@@ -161,9 +204,9 @@ def scd2(fold: Fold) -> KeyedWrite:
     is_accepted = rows.add(ops.all_of(ops.not_(fold.is_stored), ops.not_(fold.is_quarantined)))
     counts, is_new = rows.add(ops.all_of(fold.is_live, is_accepted)), ops.all_of(fold.is_new, is_accepted)
 
-    # Of the sightings at one time the last stands.
-    order = (*keyed.ascending(at), *fold.arrival, *keyed.ascending(seen.is_swept))
-    is_followed = ops.test("same", at, neighbour("lead", at, [*key, counts], order))
+    # Of the sightings in one place the last stands.
+    order = (*keyed.ascending(seen.place), *fold.arrival, *keyed.ascending(seen.is_swept))
+    is_followed = ops.test("same", seen.place, neighbour("lead", seen.place, [*key, counts], order))
     stands = rows.add(ops.all_of(counts, ops.not_(is_followed)))
     standing = [*key, stands]
 
@@ -192,7 +235,7 @@ def scd2(fold: Fold) -> KeyedWrite:
     ended_at = rows.add(ops.when(ops.is_true(after(deletes)), end))
 
     since, until = table[how.effective_from_field], table[how.effective_to_field]
-    made: dict[Expr, Expr] = {changed: keyed.pick("first", changed, version, order)} if changed else {}
+    made: dict[Expr, Expr] = {one: keyed.pick("first", one, version, order) for one in changed}
     made |= {
         since: ops.when(
             ops.test("eq", number, 1),
@@ -222,11 +265,18 @@ def scd2(fold: Fold) -> KeyedWrite:
         for name in fold.schema
     }
 
-    pairing = _Pairing(fold, rows, values, is_version, at, states[0])
+    begins, identity = values[FIRST_SEEN], [values[FIRST_SEEN]]
+    if is_by_position(fold):
+        begins = rows.add(
+            ops.when(fold.is_stored, seen.place, keyed.pick("first", seen.place, version, order))
+        )
+        identity = [values[keyed.spelled(name, values)] for name in contract.change_position]
+    pairing = _Pairing(fold, rows, (begins, seen.place), is_version, states[0])
     surrogate = keyed.spelled(how.surrogate_key, fold.schema)
-    values[surrogate] = ops.when(fold.is_stored, table[surrogate], pairing.surrogate_key())
+    values[surrogate] = ops.when(fold.is_stored, table[surrogate], pairing.surrogate_key(identity))
     facts = pairing.differs(keyed.as_text(values[name] for name in (*content, FIRST_SEEN)))
     own = [name for name in generated(contract) if name != how.surrogate_key]
+    own += contract.change_position if is_by_position(fold) else ()
     whole = pairing.differs(keyed.as_text(values[keyed.spelled(name, values)] for name in own))
     has_new = rows.add(keyed.any_over(is_new, version))
     inserts = rows.add(ops.all_of(is_version, ops.not_(pairing.is_paired)))
@@ -242,7 +292,9 @@ def scd2(fold: Fold) -> KeyedWrite:
     is_undeleted: Expr = ops.FALSE
     if DELETED_AT in values:
         is_undeleted = ops.all_of(ops.is_null(ended_at), pairing.differs(keyed.as_text([values[DELETED_AT]])))
-    supplied = [ops.not_null(table[name]) for name in contract.generated_columns if table[name] != changed]
+    supplied = [
+        ops.not_null(table[name]) for name in contract.generated_columns if table[name] not in changed
+    ]
     flags = {
         "new": is_new,
         "inserted": ops.all_of(inserts, has_new),
@@ -252,7 +304,7 @@ def scd2(fold: Fold) -> KeyedWrite:
         "taken_out": ops.any_of(is_dropped, ops.all_of(ends, ops.is_true(after(seen.is_swept)))),
         "missing": ops.all_of(is_version, ops.is_null(end), seen.is_missing),
         "changes": ops.any_of(is_dropped, ops.all_of(is_version, ops.any_of(facts, whole))),
-        "undated": ops.all_of(is_new, ops.is_null(at)),
+        "undated": ops.all_of(counts, ops.is_null(at)),
         "foreign": ops.all_of(fold.is_stored, ops.is_null(table[FIRST_SEEN])),
         "supplied": ops.all_of(is_new, ops.any_of(*supplied)),
         "doubtful": ops.FALSE,
@@ -265,12 +317,13 @@ class _Pairing:
     """Which stored version a new one is: the first that starts within it, else an equal one before it."""
 
     def __init__(
-        self, fold: Fold, rows: Builder, values: Mapping[str, Expr], is_version: Expr, last: Expr, state: Expr
+        self, fold: Fold, rows: Builder, span: tuple[Expr, Expr], is_version: Expr, state: Expr
     ) -> None:
-        self._fold, self._rows, self._start, is_stored = fold, rows, values[FIRST_SEEN], fold.is_stored
+        """`span` has the places of a version's first and last sighting."""
+        self._fold, self._rows, (start, last), is_stored = fold, rows, span, fold.is_stored
         self._among = [*fold.key, rows.add(ops.any_of(is_version, is_stored))]
-        self._order = keyed.ascending(self._start, rows.add(is_stored), RECORD)
-        next_start = self._near("lead", ops.when(is_stored, self._start))
+        self._order = keyed.ascending(start, rows.add(is_stored), RECORD)
+        next_start = self._near("lead", ops.when(is_stored, start))
         self._takes_next = rows.add(ops.all_of(is_version, holds("le", next_start, last)))
         is_taken = rows.add(ops.all_of(is_stored, ops.is_true(self._near("lag", self._takes_next))))
         free = self._near("lag", ops.when(ops.all_of(is_stored, ops.not_(is_taken)), state))
@@ -293,20 +346,27 @@ class _Pairing:
         own = self._rows.add(text)
         return self._rows.add(ops.not_(holds("eq", own, self._stored(own))))
 
-    def surrogate_key(self) -> Expr:
+    def surrogate_key(self, identity: Sequence[Expr]) -> Expr:
+        """`identity` tells a version from the others of its key."""
         fold, key = self._fold, self._fold.key
         held = self._rows.add(
             ops.when(fold.is_stored, fold.table[fold.contract.materialization.scd2.surrogate_key])
         )
+
+        def hashed(*salt: Expr) -> Expr:
+            return _surrogate([*key, *identity, *salt], held.type, fold.settings.secret)
+
         # A version keeps its surrogate key when its start moves, so no new one may be given that key again.
-        has_moved = holds("ne", held, _hashed([*key, self._start]))
-        of_key = (ops.count_if(has_moved), ops.count_if(ops.not_null(held)), Aggregate(TEXT, "max", (held,)))
+        has_moved = holds("ne", held, hashed())
+        of_key = (
+            ops.count_if(has_moved),
+            ops.count_if(ops.not_null(held)),
+            Aggregate(held.type, "max", (held,)),
+        )
         moved, *salt = (
             self._rows.add(keyed.over(one, self._among, self._order, keyed.WHOLE)) for one in of_key
         )
-        new = ops.when(
-            holds("gt", moved, 0), _hashed([*key, self._start, *salt]), _hashed([*key, self._start])
-        )
+        new = ops.when(holds("gt", moved, 0), hashed(*salt), hashed())
         return ops.coalesce(self._stored(held), new)
 
 
@@ -318,8 +378,13 @@ def _changes(columns: Mapping[str, Expr], before: Callable[[Expr], Expr]) -> Exp
     )
 
 
-def _hashed(values: Iterable[Expr]) -> Expr:
-    return ops.text("sha256", keyed.as_text(values))
+def _surrogate(values: Iterable[Expr], datatype: DataType, secret: str) -> Expr:
+    digest = ops.sha256(keyed.as_text(values), secret)
+    if datatype == TEXT:
+        return digest
+    for letter in "abcdef":
+        digest = ops.text("replace", digest, letter, "")
+    return ops.convert(ops.text("left_of", digest, 18), datatype)
 
 
 def _moment(value: Expr, datatype: DataType) -> Expr:
@@ -335,4 +400,6 @@ def count_of(surrogate: str, keys: Rows) -> Relation:
     """How many rows have this surrogate key, which is their only column."""
     (column,) = keys.columns.values()
     rows = Builder(keys.scan, Names())
-    return rows.select(rows.group([], [ops.count_if(ops.test("eq", column, surrogate))]).values())
+    return rows.select(
+        rows.group([], [ops.count_if(ops.test("eq", column, _constant(surrogate, column.type)))]).values()
+    )

@@ -1,21 +1,21 @@
 """Whether what a contract says of its write can all be enforced."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from lakelogic_dagster.contract.document import KeyPath
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.outputs import Materialization, Scd2
 from lakelogic_dagster.contract.section import NOT_SUPPORTED
-from lakelogic_dagster.datatypes import TIMESTAMP, Kind, Schema
+from lakelogic_dagster.datatypes import INT64, TIMESTAMP, Kind, Schema
 from lakelogic_dagster.errors import Fault
 from lakelogic_dagster.names import matches, squeezed_key, suggest
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
-from lakelogic_dagster.plan.rulebook import rulebook
+from lakelogic_dagster.plan.rulebook import reads_generated, rulebook
 from lakelogic_dagster.plan.writes import merge, scd2
 from lakelogic_dagster.plan.writes.increments import increment_faults, uses_watermark
 from lakelogic_dagster.plan.writes.post_ingestion import post_ingestion_faults
 from lakelogic_dagster.plan.writes.targets import target_faults
-from lakelogic_dagster.sql import grammar, syntax
+from lakelogic_dagster.sql import grammar
 
 PARTITION_KINDS = (Kind.TEXT, Kind.INTEGER, Kind.BOOLEAN, Kind.DATE)
 _WRITE = "materialization"
@@ -25,11 +25,17 @@ _SOFT_DELETE = (
     "soft_delete_time_column",
     "soft_delete_reason_column",
 )
-_MOMENTS = (Kind.TIMESTAMP, Kind.DATE, Kind.TEXT)
 
 
 def strategy_faults(contract: Contract) -> Iterator[Fault]:
-    for check in (_of_other_strategies, _of_keys, _of_generated_columns, _of_types, _of_unknown_member):
+    for check in (
+        _of_other_strategies,
+        _of_keys,
+        _of_partitions,
+        _of_generated_columns,
+        _of_types,
+        _of_unknown_member,
+    ):
         yield from (contract.fault(path, message) for path, message in check(contract))
     yield from target_faults(contract)
     yield from post_ingestion_faults(contract)
@@ -39,14 +45,9 @@ def strategy_faults(contract: Contract) -> Iterator[Fault]:
 def rules_on_table(contract: Contract) -> list[DatasetRule]:
     """The dataset rules that only the staged table can answer, as they read what the write generates."""
     rules = rulebook(contract).dataset if contract.generated_columns else ()
-    return [rule for rule in rules if rule.path[0] == "quality" and reads_generated(rule.sql, contract)]
-
-
-def reads_generated(sql: str, contract: Contract) -> bool:
-    """The change time is the source's, even where a generated column takes its name."""
-    given = [contract.change_time_field or ""]
-    generated = [name for name in contract.generated_columns if not matches(name, given)]
-    return bool(generated) and any(matches(name, generated) for name in syntax.column_names(sql))
+    return [
+        rule for rule in rules if rule.path[0] in ("quality", "model") and reads_generated(rule.sql, contract)
+    ]
 
 
 def _of_other_strategies(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
@@ -97,7 +98,7 @@ def _of_keys(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
     natural = set(map(squeezed_key, contract.without_generated(contract.natural_key)))
     if contract.natural_key and natural != set(map(squeezed_key, contract.business_key)):
         yield ("natural_key",), "apart from generated columns, this must be the primary key. Make them agree."
-    steering = list(filter(None, [contract.change_time_field, contract.source.cdc_op_field]))
+    steering = list(filter(None, [*contract.change_position, contract.source.cdc_op_field]))
     for index, field in enumerate(contract.fields):
         is_key = matches(field.name, contract.business_key)
         if field.masking and (matches(field.name, steering) or (is_key and field.masking != "hash")):
@@ -105,14 +106,23 @@ def _of_keys(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
             yield ("model", "fields", index, "masking"), message
 
 
+def _of_partitions(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
+    readable = [field.name for field in contract.fields if field.is_personal and not field.masking]
+    return personal_partitions(contract, readable)
+
+
+def personal_partitions(contract: Contract, readable: Collection[str]) -> Iterator[tuple[KeyPath, str]]:
+    """`readable` has the personal columns that are not masked."""
+    for name in (name for name in contract.materialization.partition_by if matches(name, readable)):
+        message = f"'{name}' is personal, and partitions are named in the table's log. Mask it, or remove it."
+        yield (_WRITE, "partition_by"), message
+
+
 def _of_generated_columns(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
     if not (generated := contract.generated_columns):
         return
     if len(set(map(squeezed_key, generated))) < len(generated):
         yield (_WRITE,), "two of the columns that the write generates have one name. Rename one."
-    for rule in rulebook(contract).rows:
-        if reads_generated(rule.sql, contract):
-            yield rule.path, f"a row rule on a column that the write generates {NOT_SUPPORTED}. Remove it."
     for key in ("effective_from_default", "effective_to_default"):
         if grammar.read_constant(written := getattr(contract.materialization.scd2, key), TIMESTAMP) is None:
             yield (_WRITE, "scd2", key), f"'{written}' is not a date. Write it as in 1900-01-01."
@@ -138,15 +148,40 @@ def unfit_defaults(contract: Contract, schema: Schema, *, is_complete: bool) -> 
             yield path, f"'{value}' is not {datatype}, as '{name}' is. Change it."
 
 
+def _of_surrogate_key(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
+    member = scd2.unknown_member(contract)
+    for index, field in enumerate(contract.fields):
+        if field.datatype.kind is Kind.INTEGER and matches(field.name, contract.generated_columns[:1]):
+            path = ("model", "fields", index, "type")
+            if field.datatype != INT64:
+                yield path, "surrogate keys need 64 bits. Give this the type integer or string."
+            elif member and grammar.read_constant(member.surrogate_key_value, INT64) is None:
+                yield (
+                    path,
+                    f"the unknown member's key '{member.surrogate_key_value}' is no integer. Change one.",
+                )
+
+
 def _of_types(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
     allowed: list[tuple[str, tuple[Kind, ...]]] = [
         (name, PARTITION_KINDS) for name in contract.materialization.partition_by
     ]
     if contract.strategy == "scd2":
-        kinds = ((Kind.TEXT,), _MOMENTS, _MOMENTS, (Kind.BOOLEAN,), (Kind.INTEGER,), (Kind.TEXT,))
+        kinds = (
+            (Kind.TEXT, Kind.INTEGER),
+            scd2.MOMENTS,
+            scd2.MOMENTS,
+            (Kind.BOOLEAN,),
+            (Kind.INTEGER,),
+            (Kind.TEXT,),
+        )
         own = [name for name in contract.generated_columns if name not in merge.generated(contract)]
         allowed += [*zip(own, kinds, strict=False)]
-        allowed += [(contract.change_time_field, _MOMENTS)] if contract.change_time_field else []
+        allowed += [
+            (name, (*scd2.MOMENTS, Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT))
+            for name in contract.change_position
+        ]
+        yield from _of_surrogate_key(contract)
     for index, field in enumerate(contract.fields):
         for name, choices in allowed:
             if matches(name, [field.name]) and field.datatype.kind not in choices:

@@ -16,7 +16,8 @@ from lakelogic_dagster.engines.registry import create_engine, lacking
 from lakelogic_dagster.errors import ContractError, LakeLogicError, first_line
 from lakelogic_dagster.plan.compiler import compile_plan
 from lakelogic_dagster.plan.model import RETURNED, ROWS, Handoff, Plan
-from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, LoadStamp, RunStamp, Seen, Sightings
+from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, RunStamp, Seen, Sightings
+from lakelogic_dagster.plan.source_drift import LikelyRename, likely_renames
 from lakelogic_dagster.runtime.evaluate import external_logic
 from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, Sinks
 from lakelogic_dagster.runtime.links import naming_link
@@ -66,14 +67,30 @@ class CompiledBatch:
         if self.plan.handoff and not batch.is_blank:
             self._call_external_logic(self.plan.handoff)
 
+    @property
+    def renames(self) -> list[LikelyRename]:
+        guide, earlier = self.batch.guide, self.stamp.earlier_columns
+        if earlier is None or not guide.fields:
+            return []
+        return list(
+            likely_renames(self.batch.shape, [*guide.fields, *guide.step_types], guide.personal, earlier)
+        )
+
+    @property
+    def gates(self) -> list[str]:
+        """Those that close before a row is read. Inputs that are alike close one."""
+        return [one.message for one in {(one.new, one.lacking): one for one in self.renames[::-1]}.values()]
+
     def _compiled(self) -> Plan:
         contract, engine = self._contract, self._engine.name
-        plan = compile_plan(contract, self._seen, self.stamp)
+        withheld = frozenset(name for one in self.renames if one.is_personal for name in one.new)
+        seen = replace(self._seen, source=replace(self._seen.source, withheld=withheld))
+        plan = compile_plan(contract, seen, self.stamp)
         if plan.needs_secret and not self.stamp.masking_secret:
             raise LakeLogicError(
-                f"{contract.name}: hashing needs a secret, also to deduplicate by a masked column, or anyone "
-                f"could hash a guess and compare. Set ${SECRET_VARIABLE} to a long random text, the same for "
-                "every run."
+                f"{contract.name}: hashing needs a secret, also to deduplicate by a personal column, or "
+                f"anyone could hash a guess and compare. Set ${SECRET_VARIABLE} to a long random text, the "
+                "same for every run."
             )
         if missing := dict.fromkeys(
             name for relation in plan.relations for name in lacking(engine, relation)
@@ -84,10 +101,10 @@ class CompiledBatch:
             raise ContractError([contract.fault(("engine",), message)])
         return plan
 
-    def for_table(self, schema: Schema | None) -> "CompiledBatch":
+    def for_table(self, schema: Schema) -> "CompiledBatch":
         """Where a table holds a column as text, its cells stay as written, whatever they look like."""
         shape = self.batch.shape
-        texts = {name.lower() for name, datatype in (schema or {}).items() if datatype == TEXT}
+        texts = {name.lower() for name, datatype in schema.items() if datatype == TEXT}
         columns = tuple(
             replace(one, inferred=None) if one.name.lower() in texts else one for one in shape.columns
         )
@@ -106,10 +123,11 @@ class CompiledBatch:
             evaluation.run(self._pieces())
             return evaluation
 
-    def with_load(self, load: LoadStamp, read: list[Piece] | None = None) -> "CompiledBatch":
+    def with_stamp(self, stamp: RunStamp, read: list[Piece] | None = None) -> "CompiledBatch":
         """The same batch, for a load. `read` are its pieces, where a run has kept them."""
         other = copy.copy(self)
-        other.stamp, other._read = replace(self.stamp, load=load), self._read if read is None else read
+        other.stamp = replace(stamp, masking_secret=self.stamp.masking_secret)
+        other._read = self._read if read is None else read
         other.plan = other._compiled()
         return other
 

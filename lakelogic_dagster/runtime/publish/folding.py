@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
-from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.datatypes import TEXT, Schema
 from lakelogic_dagster.names import some_of
 from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import keyed, merge, scd2
+from lakelogic_dagster.plan.writes import keyed, merge, positions, scd2, table_queries
 from lakelogic_dagster.plan.writes.fold import Fold, FoldSettings
 from lakelogic_dagster.runtime.publish.logged_changes import LoggedChanges, placed
 from lakelogic_dagster.sources.delta import DataFile
+from lakelogic_dagster.sql import sort_keys
 from lakelogic_dagster.storage.commit.scope import Scope
 from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.planner.load_plan import LoadPlan
@@ -23,12 +24,17 @@ from lakelogic_dagster.storage.tables.rows import FileRows, rows_of_files, rows_
 _OBSTACLES = {
     "ambiguous": "The table has several rows for {:,} of the batch's keys, and a merge would drop some. "
     "Remove the duplicates, or rebuild the table.",
-    "undated": "In {:,} of the rows the change time is not a date or a timestamp. "
-    "Give that field the type timestamp, so that such rows are quarantined.",
+    "undated": "{:,} of the rows have no change position, or were loaded by another kind of one, so their "
+    "order is not known. Give its columns their types, put the earlier setting back, or rebuild the table.",
     "foreign": "{:,} of the table's rows were not written as versions. Rebuild the table.",
     "supplied": "{:,} of the rows have a value in a column that SCD2 generates. "
     "Rename that column, or the generated one under materialization.scd2.",
 }
+_UNORDERED = (
+    "The change position '{}' is text whose order is not known: it is not all numbers, ISO 8601 times, "
+    "PostgreSQL log positions, or hex of one width. Declare its type, with source.options.date_formats for "
+    "other spellings of a time."
+)
 # With fewer rows, finding the files that matter costs more than reading them all.
 _FEW_ROWS = 20_000
 # A row's delivery, record and part.
@@ -65,7 +71,9 @@ class Folding:
         changes: LoggedChanges,
         schema: Schema,
         queries: FileQueries,
+        secret: str,
     ) -> None:
+        self._secret = secret
         self._scope, self._plan, self._after, self._changes = scope, plan, after, changes
         self._contract, self._schema, self._queries = plan.request.contract, schema, queries
         names = (keyed.spelled(one, schema) for one in self._contract.business_key)
@@ -88,7 +96,7 @@ class Folding:
         first = min(timeline.ranks[one.number] for one in new)
         if any(one.parent or one.head for one in new) or max(timeline.ranks.values()) - first >= len(new):
             return False
-        has_position, sweeps = bool(contract.change_time_field), timeline.has_sweeps
+        has_position, sweeps = bool(contract.change_position), timeline.has_sweeps
         if any(one.snapshot in {new[0].snapshot} - {None} for one in plan.ledger.in_force):
             return False
         if contract.strategy == "scd2":
@@ -126,6 +134,11 @@ class Folding:
         result = Folded(saw_all=settings.touches_all, obstacles=self._in_other_slices(new))
         if not (new or plan.drop or settings.touches_all or changes.reranked):
             return result
+        times, unordered = self._times([*(stored if follows_table else old), *new])
+        settings = replace(settings, times=times, secret=self._secret)
+        fold = Fold(self._contract, self._schema, settings)
+        if unordered := unordered or self._unplaced_deletes(fold):
+            return replace(result, obstacles=[*result.obstacles, *unordered])
         touched = self._touched([*stored, *old], new, settings, len(stored))
         affected = [at for at in range(len(stored)) if at in touched]
         own = [stored[at] for at in affected]
@@ -133,7 +146,6 @@ class Folding:
             old = placed(rows_of_paths(changes.adopted_rows(own, self._schema)), timeline)
         else:
             old = [one for at, one in enumerate(old, len(stored)) if at in touched]
-        fold = Fold(self._contract, self._schema, settings)
         write = (scd2.scd2 if self._contract.strategy == "scd2" else merge.merge)(fold)
         engine, folder, counts = queries.engine, queries.folder(), result.counts
         is_replay = any(one.entry.parent for one in plan.read)
@@ -155,8 +167,47 @@ class Folding:
         if counts["changes"]:
             result.added, result.removed = parquet.files_in(folder), [files[at] for at in affected]
         staying = [one for at, one in enumerate(stored) if not (counts["changes"] and at in touched)]
-        result.added = [*result.added, *self._unknown_member([*staying, *rows_of_paths(result.added)])]
+        after = [*staying, *rows_of_paths(result.added)]
+        result.obstacles += self._colliding(after) if counts["changes"] else ()
+        result.added = [*result.added, *self._unknown_member(after)]
         return result
+
+    def _times(self, files: Sequence[FileRows]) -> tuple[tuple[str, ...], list[str]]:
+        """The change position's columns that are times, and why any has no order."""
+        times, obstacles, queries = [], [], self._queries
+        for name in self._contract.change_position:
+            column = keyed.spelled(name, self._schema)
+            is_time = self._schema[column].is_temporal
+            if self._schema[column] == TEXT:
+                schema = _as_read({column: TEXT})
+                (found,) = queries.fetched(
+                    queries.across(positions.kinds_of(keyed.Rows(schema), column), files, schema)
+                )
+                is_time = sort_keys.spells_times(found)
+                if not sort_keys.has_known_order(found):
+                    obstacles.append(_UNORDERED.format(name))
+            times += [name] * is_time
+        return tuple(times), obstacles
+
+    def _unplaced_deletes(self, fold: Fold) -> list[str]:
+        if not (self._contract.strategy == "scd2" and fold.settings.has_sweeps and scd2.is_by_position(fold)):
+            return []
+        return [
+            "A key that leaves a snapshot ends at a time, and the change position is not one. Name a single "
+            "time as the position, or none, so that the snapshots are applied in turn."
+        ]
+
+    def _colliding(self, files: Sequence[FileRows]) -> list[str]:
+        """An integer holds only a part of a hash."""
+        name = keyed.spelled(self._contract.materialization.scd2.surrogate_key, self._schema)
+        if self._contract.strategy != "scd2" or self._schema[name] == TEXT:
+            return []
+        column = {name: self._schema[name]}
+        relation = table_queries.surplus_rows(keyed.Rows(column), [name], None)
+        ((surplus,),) = self._queries.fetched(self._queries.across(relation, files, column))
+        return [f"Two versions would have the same '{name}'. Give it the type string, and rebuild."] * bool(
+            surplus
+        )
 
     def _touched(
         self, files: Sequence[FileRows], new: Sequence[FileRows], settings: FoldSettings, stored: int

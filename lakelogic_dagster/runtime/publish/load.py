@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from lakelogic_dagster.plan.shape import LoadStamp, RunStamp
+from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.publish import table_rules
 from lakelogic_dagster.runtime.publish.quarantine_write import QuarantineChanges
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
+from lakelogic_dagster.runtime.publish.table_schema import TableSchema, earlier_columns
 from lakelogic_dagster.runtime.publish.table_write import TableWrite
 from lakelogic_dagster.runtime.report.gates import closed_gates
 from lakelogic_dagster.runtime.report.report import Report, WriteCounts
@@ -23,16 +25,23 @@ from lakelogic_dagster.storage.tables.file_queries import FileQueries
 from lakelogic_dagster.storage.tables.numbers import Numbers
 
 
-def load_stamp(scope: Scope, plan: LoadPlan) -> LoadStamp:
+def for_load(stamp: RunStamp, scope: Scope, plan: LoadPlan) -> RunStamp:
     is_replay = any(one.entry.parent for one in plan.read)
     has_snapshots = plan.request.contract.is_keyed and any(one.entry.snapshot for one in plan.read)
-    return LoadStamp(
+    load = LoadStamp(
         plan.first_number,
         scope.has_change_log,
         scope.has_claims,
         is_replay and scope.has_claims,
         has_snapshots,
     )
+    return replace(stamp, load=load, earlier_columns=earlier_columns(plan.request.contract, scope))
+
+
+def for_table(work: CompiledBatch, columns: TableSchema) -> CompiledBatch:
+    if columns.binding is None or not any(one.inferred for one in work.batch.shape.columns):
+        return work
+    return work.for_table(columns.evolve(work.plan.good_schema, work.plan.labels).schema)
 
 
 class Load:

@@ -133,7 +133,7 @@ class LoggedChanges:
         entries = [(one, Status.NEW if one.number in new else Status.KEPT) for one in live]
         entries += [(one, Status.DROPPED) for one in plan.drop if not plan.replaces_all]
         both = replace(self._after, entries={**plan.ledger.entries, **self._after.entries})
-        own = fold.Tracked(how.track_columns, self._contract.change_time_field)
+        own = fold.Tracked(how.track_columns, self._contract.change_position)
         return Timeline(both, entries, Status.DROPPED if plan.drops_untied else Status.KEPT, own)
 
     def old(self, kind: str = "rows") -> list[FileRows]:
@@ -241,7 +241,7 @@ class LoggedChanges:
         sealed = [self._after.entries[number] for number in self.timeline.sealed]
         sealed = [one for one in sealed if one.name in names]
         # There a replayed row may yet come between two versions.
-        is_dated_by_file = contract.strategy == "scd2" and not contract.change_time_field
+        is_dated_by_file = contract.strategy == "scd2" and not contract.change_position
         may_prune = contract.is_keyed and not self._scope.has_claims and not self._plan.drop
         return (
             may_prune

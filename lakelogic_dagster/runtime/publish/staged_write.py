@@ -11,6 +11,7 @@ from lakelogic_dagster.engines.protocol import Piece, Sieve, Sifted, Sifter
 from lakelogic_dagster.names import squeezed_key
 from lakelogic_dagster.plan.model import Plan, Stage
 from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, Labels
+from lakelogic_dagster.plan.source_drift import columns_with_values
 from lakelogic_dagster.plan.tracking import CLAIMS
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, Sinks
@@ -52,6 +53,10 @@ class StagedWrite:
     of_source: Collection[str] = ()
     # Whether those tell records apart, as no column of the source is dropped or blanked out.
     tells_records_apart: bool = False
+    # The source's columns, as squeezed keys.
+    source_columns: Collection[str] = ()
+    # The masking secret, if the key is personal and not masked.
+    secret: str = field(default="", repr=False)
     # Of each input.
     records: Sequence[int] = ()
 
@@ -90,8 +95,12 @@ def stage(
         one.removed for one in evaluation.stages if CLAIMS in one.stage.side_outputs
     ):
         # A duplicate wins if the row that beat it is taken back, so the log needs what would become of it.
-        every, _ = _evaluated(work.with_load(replace(load, keeps_duplicates=True)), queries, Sinks())
+        every, _ = _evaluated(
+            work.with_stamp(replace(work.stamp, load=replace(load, keeps_duplicates=True))), queries, Sinks()
+        )
         staged = replace(every, good=staged.good, bad=staged.bad)
+    secret = work.stamp.masking_secret * plan.has_personal_key
+    staged = replace(staged, source_columns=columns_with_values(work.batch.shape), secret=secret)
     return replace(staged, **_described(plan)), report  # type: ignore[arg-type]
 
 

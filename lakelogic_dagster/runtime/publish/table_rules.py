@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 
+from lakelogic_dagster.contract import rules as written
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.rules import Quality
 from lakelogic_dagster.names import matches
+from lakelogic_dagster.plan.dataset_rules import DatasetRule
 from lakelogic_dagster.plan.rulebook import rulebook
 from lakelogic_dagster.plan.shape import Labels, RunStamp
 from lakelogic_dagster.plan.writes import keyed, table_queries
@@ -41,6 +44,13 @@ def with_unique_rules(
     return replace(report, dataset_rules=tuple(outcomes.values()))
 
 
+def _as_written(rule: DatasetRule, contract: Contract) -> written.DatasetRule:
+    if rule.path[:2] == ("quality", "dataset_rules"):
+        return contract.quality.dataset_rules[int(rule.path[2])]
+    ((_, most),) = rule.bounds
+    return written.DatasetRule(name=rule.name, sql=rule.sql, must_be_between=(Decimal(0), most))
+
+
 def with_rules_on_generated(
     contract: Contract,
     report: Report,
@@ -52,8 +62,7 @@ def with_rules_on_generated(
 ) -> Report:
     if not (due := rules_on_table(contract)):
         return report
-    # A rule's path has its position among the contract's own.
-    entries = tuple(contract.quality.dataset_rules[int(rule.path[2])] for rule in due)
+    entries = tuple(_as_written(rule, contract) for rule in due)
     only_rules = Contract.model_construct(
         version=contract.version,
         dataset=contract.name,

@@ -15,10 +15,11 @@ from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.links import state_of
 from lakelogic_dagster.runtime.outcome import Outcome
 from lakelogic_dagster.runtime.publish import rewrites, stale_partitions, up_to_date
-from lakelogic_dagster.runtime.publish.load import Load, load_stamp
+from lakelogic_dagster.runtime.publish.load import Load, for_load, for_table
+from lakelogic_dagster.runtime.publish.quarantine_write import left_by_gated_refresh
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite, private_staging, stage
 from lakelogic_dagster.runtime.publish.table_changes import table_changes
-from lakelogic_dagster.runtime.publish.table_schema import TableSchema
+from lakelogic_dagster.runtime.publish.table_schema import TableSchema, earlier_columns
 from lakelogic_dagster.runtime.publish.upkeep import Upkeep
 from lakelogic_dagster.runtime.report.gates import closed_gates
 from lakelogic_dagster.runtime.report.report import Report, TraceStep
@@ -49,6 +50,7 @@ class TableRun:
         self._contract = run.contract = targets.redirected or run.own_contract
         self._mode, self._fingerprint = mode_of(self._contract), fingerprint(self._contract)
         self._is_refresh, self._known_to_keep = run.full_refresh, frozenset[str]()
+        self._to_read_again = frozenset[str]()
         # Of the last load: its plan, and the ledger that it left.
         self._last: tuple[LoadPlan, Ledger] | None = None
 
@@ -58,7 +60,7 @@ class TableRun:
         with self._targets.turn():
             outcome = self._load(validated)
             while self._last and self._last[0].has_more and outcome.report.published:
-                self._is_refresh, earlier = False, outcome.report
+                self._is_refresh, self._to_read_again, earlier = False, frozenset(), outcome.report
                 outcome = self._load(None)
                 outcome = replace(outcome, report=outcome.report.after(earlier))
             outcome = run.judged(
@@ -95,9 +97,11 @@ class TableRun:
                 committer = self._on_top_of(committer, first)
 
     def _attempt(self, committer: Committer, validated: Outcome | None) -> Outcome | None:
-        """None if the staged rows have shown that the load must be planned again."""
+        """None if the batch has shown that the load must be planned again."""
         plan = self._plan(committer)
         work, blank = self._work(committer, plan, validated), self._blank(plan)
+        if self._must_read_again(committer, plan, work):
+            return None
         if outcome := self._without_load(committer, plan, work, blank):
             if plan.gates:
                 record_run(self._targets.good, outcome.report.as_record())
@@ -156,7 +160,8 @@ class TableRun:
         self._recall(committer, plan)
         replaces_all = self._contract.strategy == "overwrite" or self._is_refresh
         columns = TableSchema(self._contract, committer.scope, replaces_all=replaces_all)
-        work = self._run.work_on(plan.deliveries).for_table(columns.binding)
+        stamp = replace(self._run.stamp, earlier_columns=earlier_columns(self._contract, committer.scope))
+        work = for_table(self._run.work_on(plan.deliveries, stamp), columns)
         forbidden = columns.evolve(work.plan.good_schema, work.plan.labels).forbidden
         due = plan_load(plan.ledger, self._run.inputs, plan.request, committer.scope.table)
         return work, forbidden, self._judged(self._run.blank_report(), due, plan.ledger).problems or ()
@@ -189,6 +194,7 @@ class TableRun:
             basis=short_digest(self._links, str(held and held.decided)) if is_whole else "",
             has_rows=bool(committer.scope.files),
             known_to_keep=self._known_to_keep,
+            to_read_again=self._to_read_again,
         )
 
     def _plan(self, committer: Committer) -> LoadPlan:
@@ -204,14 +210,23 @@ class TableRun:
         plan.read = recalled(committer.quarantine, plan.read, self._run.guide, partition)
 
     def _work(self, committer: Committer, plan: LoadPlan, validated: Outcome | None) -> CompiledBatch:
-        load = load_stamp(committer.scope, plan)
+        stamp = for_load(self._run.stamp, committer.scope, plan)
         if validated and validated.held and plan.deliveries == validated.work.batch.deliveries:
-            work = validated.work.with_load(load, validated.held.raw)
+            work = validated.work.with_stamp(stamp, validated.held.raw)
         else:
-            work = self._run.work_on(plan.deliveries, load)
-        return work.for_table(
-            TableSchema(self._contract, committer.scope, replaces_all=plan.replaces_all).binding
-        )
+            work = self._run.work_on(plan.deliveries, stamp)
+        plan.gates += work.gates
+        return for_table(work, TableSchema(self._contract, committer.scope, replaces_all=plan.replaces_all))
+
+    def _must_read_again(self, committer: Committer, plan: LoadPlan, work: CompiledBatch) -> bool:
+        """Where a column becomes text, only the loaded files can tell how its values were spelled."""
+        columns = TableSchema(self._contract, committer.scope, replaces_all=plan.replaces_all)
+        if self._to_read_again or plan.gates or not plan.read:
+            return False
+        if columns.respelled(columns.evolve(work.plan.good_schema, work.plan.labels).schema):
+            alike = (one for one in plan.ledger.in_force if one.fingerprint == self._fingerprint)
+            self._to_read_again = frozenset(one.name for one in alike if not one.is_untied)
+        return bool(self._to_read_again)
 
     def _blank(self, plan: LoadPlan) -> Report:
         skipped = 0 if plan.gates else max(len(self._run.inputs) - len(plan.read), 0)
@@ -226,6 +241,8 @@ class TableRun:
             scope.partition and scope.partition not in scope.stored.partitions
         )
         if not plan.gates and (not plan.is_empty or is_new or scope.restored_to is not None):
+            return None
+        if not plan.gates and committer.quarantine and left_by_gated_refresh(committer.quarantine, plan):
             return None
         report = replace(blank, gates=tuple(plan.gates) or closed_gates(self._contract, blank))
         return Outcome(self._judged(report, plan, plan.ledger), work)

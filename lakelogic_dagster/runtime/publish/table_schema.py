@@ -1,21 +1,49 @@
 """The columns that a table has once a batch is written to it."""
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.datatypes import INT64, NULL, Schema
+from lakelogic_dagster.datatypes import INT64, NULL, DataType, Schema
 from lakelogic_dagster.errors import ContractError, StorageError
-from lakelogic_dagster.names import matches, suggest
+from lakelogic_dagster.names import matches, squeezed_key, suggest
 from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
 from lakelogic_dagster.plan.writes import change_rows, keyed, merge, scd2
-from lakelogic_dagster.plan.writes.strategies import PARTITION_KINDS, unfit_defaults
+from lakelogic_dagster.plan.writes.fingerprint import fingerprint
+from lakelogic_dagster.plan.writes.strategies import PARTITION_KINDS, personal_partitions, unfit_defaults
 from lakelogic_dagster.sources.delta import Labels, without_delivery
-from lakelogic_dagster.sources.locations import LocalLocation
+from lakelogic_dagster.sources.locations import LocalLocation, Location
 from lakelogic_dagster.storage.commit.scope import Scope
 from lakelogic_dagster.storage.guard import writing
 from lakelogic_dagster.storage.ledger import change_log
 from lakelogic_dagster.storage.tables import evolution, parquet
+from lakelogic_dagster.storage.tables.shown_types import shown_types
+
+
+def earlier_columns(contract: Contract, scope: Scope) -> frozenset[str] | None:
+    """Those that the source has had. Where the ledger does not say, the table may."""
+    recorded = scope.ledger.facts.source_columns
+    if scope.rebuilds or recorded or not scope.table.files:
+        return frozenset(() if scope.rebuilds else recorded)
+    if contract.schema_policy.unknown_fields != "allow":
+        return None
+    made = [field.name for field in contract.fields if contract.has_steps]
+    return frozenset(squeezed_key(name) for name in scope.table.schema or () if not matches(name, made))
+
+
+def is_foreign(scope: Scope) -> bool:
+    """Whether another tool made the table."""
+    is_first = scope.table.schema is not None and not scope.stored.chain and scope.stored.format > 1
+    return not scope.rebuilds and (is_first or scope.ledger.facts.is_foreign)
+
+
+def _at_best(datatype: DataType) -> DataType:
+    """What the values of a batch may show, before they are read."""
+    members = tuple((name, _at_best(member)) for name, member in datatype.members)
+    return dt.INT54 if datatype == INT64 else dataclasses.replace(datatype, members=members)
 
 
 class TableSchema:
@@ -48,11 +76,6 @@ class TableSchema:
     def evolve(self, good: Schema, labels: Labels, staged: Sequence[Path] = ()) -> evolution.Outcome:
         table, contract = self._table, self._contract
 
-        def fits_float(column: str) -> bool:
-            files = [*map(table.file, () if self.overwrites else table.files), *map(LocalLocation, staged)]
-            with writing(table.path):
-                return all(parquet.fits_float(file, column) for file in files)
-
         # Even an empty table has fixed the spelling of its partition columns.
         is_fixed = table.schema is not None and not self._scope.rebuilds
         fixed = {name.lower(): name for name in table.partition_by if is_fixed}
@@ -63,15 +86,61 @@ class TableSchema:
             self.binding,
             batch,
             contract.schema_policy.evolution,
-            declared=[field.name for field in contract.fields],
+            declared={field.name: field.datatype for field in contract.fields} | self._with_generated({}),
             required=contract.required_fields,
             overwrites=self.overwrites,
-            fits_float=fits_float,
+            shown=functools.partial(self._shown, staged),
+            is_loose=self._is_loose,
         )
         # A key in two forms would be two keys.
         keys = [*(contract.business_key if contract.is_keyed else ()), *table.partition_by]
         remasked = [words for name, words in self.remasked(batch, labels).items() if matches(name, keys)]
         return evolution.Outcome(outcome.schema, (*outcome.forbidden, *remasked))
+
+    @property
+    def _is_loose(self) -> bool:
+        """Not in a table that another tool made, or where it is an edited step that changes a type."""
+        ledger, contract = self._scope.ledger, self._contract
+        if is_foreign(self._scope):
+            return False
+        marks = {one.fingerprint for one in ledger.in_force} - {None} if contract.has_steps else ()
+        return self.overwrites or not marks or marks == {fingerprint(contract)}
+
+    def _shown(
+        self, staged: Sequence[Path], column: str, old: DataType, new: DataType
+    ) -> tuple[DataType, DataType]:
+        """Each side is read only until it shows all that its type could hold."""
+
+        def of(files: Iterable[Location], own: DataType, other: DataType) -> DataType:
+            found, widest = NULL, dt.holding_both(own, other)
+            for datatype in shown_types(files, column):
+                if (found := dt.holding_both(found, datatype)) == own or (
+                    found != NULL and dt.holding_both(found, other) == widest != other
+                ):
+                    break
+            return found
+
+        table, logged = (
+            self._table,
+            (one for one in self._scope.ledger.log_files.values() if one.kind == "rows"),
+        )
+        stored = [
+            *map(table.file, table.files),
+            *(change_log.rows_of(table.target, one).place for one in logged),
+        ]
+        with writing(table.path):
+            # A partition column's values need not be in the files.
+            held = (
+                old
+                if matches(column, table.partition_by)
+                else of(() if self.overwrites else stored, old, new)
+            )
+            return held, of(map(LocalLocation, staged), new, held) if staged else _at_best(new)
+
+    def respelled(self, schema: Schema) -> list[str]:
+        """The columns whose stored values would not be as one run gives them, in a table of this schema."""
+        old = {} if self.overwrites else self.binding or {}
+        return [name for name in old if name in schema and evolution.respells(old[name], schema[name])]
 
     def remasked(self, batch: Schema, labels: Labels) -> dict[str, str]:
         if self.overwrites or not self._table.files:
@@ -96,14 +165,14 @@ class TableSchema:
         columns = list(schema.items())
         return dict([*columns[:at], (DELIVERY_COLUMN, INT64), *columns[at:]])
 
-    def check(self, good: Schema, schema: Schema) -> None:
+    def check(self, good: Schema, labels: Labels, schema: Schema) -> None:
         """That the good rows have what a keyed or partitioned write needs."""
         contract, how = self._contract, self._contract.materialization
         named = {
             ("materialization", "partition_by"): contract.without_generated(how.partition_by),
             ("materialization", "scd2", "track_columns"): how.scd2.track_columns,
             ("primary_key",): contract.business_key if contract.is_keyed else (),
-            ("source",): (contract.change_time_field, contract.source.cdc_op_field)
+            ("source",): (*contract.change_position, contract.source.cdc_op_field)
             if contract.is_keyed
             else (),
         }
@@ -118,12 +187,14 @@ class TableSchema:
                 message = f"'{name}' is {datatype}. Partition by text, an integer, a boolean or a date."
                 faults.append(contract.fault(("materialization", "partition_by"), message))
         faults += [contract.fault(*fault) for fault in unfit_defaults(contract, schema, is_complete=True)]
+        readable = [name for name, found in labels.items() if "pii" in found and "masking" not in found]
+        faults += [contract.fault(*fault) for fault in personal_partitions(contract, readable)]
         if faults:
             raise ContractError(faults)
-        is_foreign = (
+        has_no_versions = (
             self._table.files and not self.overwrites and scd2.FIRST_SEEN not in (self._table.schema or {})
         )
-        if contract.strategy == "scd2" and is_foreign:
+        if contract.strategy == "scd2" and has_no_versions:
             raise StorageError(
                 f"{self._table.path}: the table was not written by the strategy scd2. Rebuild it."
             )

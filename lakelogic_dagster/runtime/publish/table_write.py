@@ -2,13 +2,13 @@
 
 import datetime
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.errors import ContractError
-from lakelogic_dagster.names import matches
+from lakelogic_dagster.names import matches, some_of, squeezed_key
 from lakelogic_dagster.plan.tracking import QUARANTINED_KEYS
 from lakelogic_dagster.plan.writes import change_rows as log
 from lakelogic_dagster.plan.writes import duplicates, keyed, missing_keys
@@ -18,7 +18,7 @@ from lakelogic_dagster.plan.writes.partitions import Partitioning
 from lakelogic_dagster.runtime.publish.folding import Folded, Folding, unless_written
 from lakelogic_dagster.runtime.publish.logged_changes import LoggedChanges
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
-from lakelogic_dagster.runtime.publish.table_schema import TableSchema
+from lakelogic_dagster.runtime.publish.table_schema import TableSchema, earlier_columns, is_foreign
 from lakelogic_dagster.sources.delta import DataFile, Labels
 from lakelogic_dagster.sources.inputs import short_digest
 from lakelogic_dagster.sql.errors import SqlError
@@ -63,13 +63,15 @@ class TableWrite:
     def _work_out(self) -> None:
         scope, plan, contract = self._scope, self._plan, self._contract
         if self.accepted_rows and (contract.is_keyed or scope.partition_by):
-            self._columns.check(self._staged.schema, self.schema)
+            self._columns.check(self._staged.schema, self._staged.labels, self.schema)
         has_key = all(matches(name, self.schema) for name in contract.business_key) or not contract.is_keyed
         if scope.has_change_log and has_key and self.schema:
             self._note_unsure()
             self.changes = LoggedChanges(scope, plan, self.ledger, self._staged, self.schema, self._queries)
         if self.changes and contract.is_keyed:
-            folding = Folding(scope, plan, self.ledger, self.changes, self.schema, self._queries)
+            folding = Folding(
+                scope, plan, self.ledger, self.changes, self.schema, self._queries, self._staged.secret
+            )
             self.result = folding.run(self.accepted_rows)
         elif self.changes:
             self._deduplicate(self.changes)
@@ -216,6 +218,12 @@ class TableWrite:
             for name in self._columns.remasked(batch, self._labels)
         }
 
+    def _source_columns(self) -> Sequence[str]:
+        known = set(earlier_columns(self._contract, self._scope) or ())
+        if self._is_all_new:
+            known -= {squeezed_key(alias) for field in self._contract.fields for alias in field.aliases}
+        return sorted(known.union(self._staged.source_columns)) or ()
+
     def _with_facts(self, revives: bool) -> Ledger:
         plan, contract, ledger, scope = self._plan, self._contract, self.ledger, self._scope
         facts, is_load = ledger.facts, any(one.entry.parent is None for one in plan.read)
@@ -245,8 +253,20 @@ class TableWrite:
             is_complete=not overwrites or (plan.follows_table if is_load else bool(facts.is_complete)),
             is_appended=contract.strategy == "append",
             rows_id=rows_id,
+            source_columns=self._source_columns(),
             revivals=facts.revivals + revives,
-            problem=next(iter(self.changes.problems), None if plan.replaces_all else facts.problem)
-            if self.changes
-            else None,
+            problem=next(self._problems(), None if self._is_all_new else facts.problem),
+            is_foreign=is_foreign(scope),
         )
+
+    @property
+    def _is_all_new(self) -> bool:
+        """Whether no row is left of an earlier load."""
+        has_others = self.ledger.facts.adopted_at and not self._plan.replaces_all
+        return not has_others and all(one.number >= self._plan.first_number for one in self.ledger.in_force)
+
+    def _problems(self) -> Iterator[str]:
+        yield from self.changes.problems if self.changes else ()
+        earlier = (one for one in self.ledger.in_force if one.number < self._plan.first_number)
+        if (names := self._columns.respelled(self.schema)) and any(one.kind == "file" for one in earlier):
+            yield f"{some_of(names)} became text, and earlier values are not spelled as in their files."

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.names import matches, some_of
+from lakelogic_dagster.names import matches, some_of, squeezed_key
 from lakelogic_dagster.plan.rulebook import rulebook
 from lakelogic_dagster.plan.writes.modes import compares_rows
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
@@ -31,6 +31,7 @@ def problems_of(contract: Contract, fingerprint: str, ledger: Ledger) -> Iterato
             f"A restore took back rows of {some_of(lost)}, which is not loaded again. {advice} it back if it "
             "is gone, or run a full refresh."
         )
+    yield from _of_late_aliases(contract, ledger.facts.source_columns)
     yield from _of_separate_frames(contract, loads)
     if len(loads) > 1:
         yield from _of_blurred_keys(contract)
@@ -50,6 +51,16 @@ def _of_changed_contract(contract: Contract, stale: Sequence[LedgerEntry]) -> It
             f"so stored rows may differ from what it gives now. {again} to judge them again; that keeps "
             f"only what the source still has{history}."
         )
+
+
+def _of_late_aliases(contract: Contract, loaded: Sequence[str]) -> Iterator[str]:
+    for field in contract.fields:
+        for alias in field.aliases:
+            if squeezed_key(alias) in loaded and squeezed_key(alias) != squeezed_key(field.name):
+                yield (
+                    f"Rows were loaded before '{alias}' was an alias of '{field.name}', so they may lack "
+                    f"that field. {REFRESH} to read them again; that keeps only what the source still has."
+                )
 
 
 def _of_separate_frames(contract: Contract, loads: Sequence[LedgerEntry]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
 from lakelogic_dagster.runtime.publish.compacting import compact
 from lakelogic_dagster.runtime.publish.reach import Reach, other_readers, source_reach
 from lakelogic_dagster.runtime.report.report import Report, TraceStep
+from lakelogic_dagster.sources.files import FileInput
 from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.sources.locations import Location, locate
 from lakelogic_dagster.sources.parquet_decoding import open_parquet
@@ -118,15 +119,17 @@ class Upkeep:
         except StorageError as error:
             return 0, [str(error).rstrip(".")]
         for source in inputs:
-            consumed, path = standing(ledger, self._contract, source, partition), landing.path_of(source.name)
+            place = source.path if isinstance(source, FileInput) else source.name
+            consumed, path = standing(ledger, self._contract, source, partition), landing.path_of(place)
             # A caller may name any file, even one of the archive.
-            if not (consumed and path and self._reads(source.name)):
+            if not (consumed and path and self._reads(place)):
                 continue
+            shown = path if place == source.name else source.name
             try:
                 if masked.intersection(one.id for one in ledger.versions_of(source.name)):
-                    kept["a replay needs it, as its rows are masked"].append(path)
-                elif reader := next((who for who, reads in self._other_readers if reads(source.name)), None):
-                    kept[f"{reader} reads it too"].append(path)
+                    kept["a replay needs it, as its rows are masked"].append(shown)
+                elif reader := next((who for who, reads in self._other_readers if reads(place)), None):
+                    kept[f"{reader} reads it too"].append(shown)
                 elif self._archive and self._reads(str(self._archive / path)):
                     failures.append(f"{source.name} (the source would load it again from the archive)")
                 else:

@@ -14,7 +14,7 @@ from lakelogic_dagster.plan.writes.fingerprint import fingerprint
 from lakelogic_dagster.plan.writes.modes import Mode, mode_of
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.outcome import Outcome
-from lakelogic_dagster.runtime.publish.load import Decisions, Load, load_stamp
+from lakelogic_dagster.runtime.publish.load import Decisions, Load, for_load, for_table
 from lakelogic_dagster.runtime.publish.staged_write import Files, StagedWrite, private_staging
 from lakelogic_dagster.runtime.publish.table_schema import TableSchema
 from lakelogic_dagster.runtime.replay import admission, children, rereading
@@ -180,10 +180,8 @@ class Replay:
             plan = self._blank_plan(committer)
             children.add(plan, [candidates[one] for one in sorting.live], sorting.left_out)
             batch = Batch(plan.deliveries, plan.request.guide)
-            work = CompiledBatch(
-                contract, self.engine, batch, self.links, replace(stamp, load=load_stamp(scope, plan))
-            )
-            work = work.for_table(TableSchema(contract, scope, replaces_all=False).binding)
+            work = CompiledBatch(contract, self.engine, batch, self.links, for_load(stamp, scope, plan))
+            work = for_table(work, TableSchema(contract, scope, replaces_all=False))
             trial = Trial(plan, work, queries, self._blank(scope.partition))
             if not sorting.narrow(trial):
                 return trial

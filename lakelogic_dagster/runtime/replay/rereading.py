@@ -61,7 +61,9 @@ def _located(
     file_name = (first.source or "").rpartition("/")[2]
     for path in (first.source, None):
         with contextlib.suppress(LakeLogicError):
-            for source in (one for one in find(path) if one.name.rpartition("/")[2] == file_name):
+            # Where a folder has a masked value, no other folder's file will do.
+            ending = first.source if "=~" in (first.source or "") else f"/{file_name}"
+            for source in (one for one in find(path) if f"/{one.name}".endswith(ending or "")):
                 with reading(source, guide):
                     is_there = unchanged_records(source, guide)
                     if not all(map(is_there, entries)):

@@ -50,8 +50,8 @@ class LedgerEntry(NamedTuple):
     contract_version: str = ""
     fingerprint: str | None = None
     basis: str | None = None
-    # Under SCD2: the tracked columns, and last the field with the time.
-    tracked: Sequence[str] | None = None
+    # Under SCD2: the tracked columns, and those of the change position.
+    tracked: Sequence[Sequence[str]] | None = None
     # Names the whole snapshot that it is, or is part of. Whether that deletes the keys that it lacks.
     snapshot: str | None = None
     sweeps: bool = False
@@ -122,6 +122,10 @@ class TableFacts(NamedTuple):
     # The latest version of its upstream that a partition read, and those that lack changes up to that.
     upstream_seen: str | None = None
     stale_partitions: Sequence[str] = ()
+    # Whether another tool made the table, so that its columns keep their types.
+    is_foreign: bool = False
+    # The columns that its source has had, as squeezed keys.
+    source_columns: Sequence[str] = ()
     # Of the deliveries that this commit or an earlier one ended, some are forgotten.
     forgotten: int = 0
 

@@ -116,4 +116,4 @@ class Timeline:
 
 
 def _tracked(entry: LedgerEntry) -> Tracked | None:
-    return Tracked(tuple(entry.tracked[:-1]), entry.tracked[-1] or None) if entry.tracked else None
+    return Tracked(*map(tuple, entry.tracked)) if entry.tracked else None

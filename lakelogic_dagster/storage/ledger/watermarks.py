@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import NULL, TEXT
-from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.errors import LakeLogicError, SourceError
 from lakelogic_dagster.names import matches, suggest
 from lakelogic_dagster.plan.shape import SECRET_VARIABLE
 from lakelogic_dagster.sources import fingerprints
@@ -41,6 +41,11 @@ class Watermark:
         # Without a key, a masked value could be guessed from its row's fingerprint.
         masks = any(one.masking for one in contract.fields)
         secret = os.environ.get(SECRET_VARIABLE, "") if masks else ""
+        if masks and not secret:
+            raise LakeLogicError(
+                f"{contract.name}: a watermark keeps a hash of each row, from which a masked value could be "
+                f"guessed. Set ${SECRET_VARIABLE} to a long random text, the same for every run."
+            )
         self._key = hashlib.sha256(secret.encode()).digest() if secret else b""
         self._key_id = short_digest("watermark", secret)[:4] if secret else ""
 

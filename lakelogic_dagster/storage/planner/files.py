@@ -8,14 +8,16 @@ from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import some_of
+from lakelogic_dagster.plan.shape import SECRET_VARIABLE
 from lakelogic_dagster.plan.writes.fingerprint import reads_file_names
 from lakelogic_dagster.plan.writes.modes import Mode
 from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
-from lakelogic_dagster.sources.files import RemoteFile
+from lakelogic_dagster.sources.files import FileInput, RemoteFile
 from lakelogic_dagster.sources.finding import find_files
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Content, Delivery, Input
 from lakelogic_dagster.sources.locations import LocalLocation
+from lakelogic_dagster.sources.personal_folders import was_hidden_otherwise
 from lakelogic_dagster.sources.portions import reading
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
 from lakelogic_dagster.storage.planner import dating
@@ -23,6 +25,10 @@ from lakelogic_dagster.storage.planner.found import Found
 from lakelogic_dagster.storage.planner.load_plan import REFRESH, LoadPlan, LoadRequest, Rewrite
 
 _DOWNLOADS_AT_ONCE = 8
+_HIDDEN_OTHERWISE = (
+    f"Loaded files are recorded under a keyed hash of a personal folder name, and ${SECRET_VARIABLE} or the "
+    f"personal fields have changed, so they cannot be told from new ones. Put that back. {REFRESH} otherwise."
+)
 # The deliveries of one version of a file: its first, and one for each time that it grew.
 Version = list[LedgerEntry]
 
@@ -138,12 +144,16 @@ class _FilePlanner:
         )
         self._contract, self._guide = request.contract, request.guide
         self._appends = request.contract.strategy == "append"
-        self._known = {one.name: ledger.versions_of(one.name, request.partition) for one in inputs}
+        self._known = {one.name: self._versions_of(one) for one in inputs}
         remote = (one for one in inputs if isinstance(one, RemoteFile))
         download((one for one in remote if rereads or not self._is_stamped(one)), self._guide)
         self._same = {one.name: self._unchanged(one) for one in inputs}
         if any(not self._known[one.name] for one in inputs):
             self._follow_moves(inputs)
+            if not request.full_refresh and any(
+                was_hidden_otherwise(one.name, self._guide) for one in ledger.in_force
+            ):
+                self.plan.gates.append(_HIDDEN_OTHERWISE)
         self._rereads = rereads and not self._has_stuck_rows()
         self._originals: dict[tuple[str, ...], str] = {}
         self._epoch = max((one.epoch for one in ledger.in_force), default=0) + found.is_handed_in
@@ -156,11 +166,19 @@ class _FilePlanner:
                 with reading(source, self._guide):
                     self._decide(source)
 
+    def _versions_of(self, source: Input) -> list[LedgerEntry]:
+        """It may have been loaded before a column in its folders was personal."""
+        known = self._ledger.versions_of(source.name, self._request.partition)
+        if known or not isinstance(source, FileInput) or source.path == source.name:
+            return known
+        return self._ledger.versions_of(source.path, self._request.partition)
+
     def _is_settled(self, source: Input) -> bool:
         """As most files in a folder are, which keeps a load from growing with the folder."""
         match self._same[source.name]:
             case [one] if not (self._rereads or one.copy_of or one.is_due):
-                return one.stamp == source.stamp and one.name == source.name
+                is_same = one.stamp == source.stamp and one.name == source.name
+                return is_same and one.name not in self._request.to_read_again
         return False
 
     def _is_stamped(self, source: Input) -> bool:
@@ -266,7 +284,8 @@ class _FilePlanner:
         is_renamed = has_moved and self._ledger.relative(source.name) != last.relative_name
         # Under a merge, a file's name decides which rows win.
         name_matters = is_renamed and (not self._appends or reads_file_names(self._contract))
-        if self._rereads or is_promoted or name_matters or any(one.is_due for one in version):
+        is_due = any(one.is_due or one.name in self._request.to_read_again for one in version)
+        if self._rereads or is_promoted or name_matters or is_due:
             self._replace(source, version, original)
         elif has_moved:
             named = {"name": source.name, "relative_name": self._ledger.relative(source.name)}

@@ -9,6 +9,7 @@ from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.plan.writes.modes import Mode, reads_all_again
+from lakelogic_dagster.sources.files import FileInput
 from lakelogic_dagster.sources.fingerprints import EPOCH, MICROSECOND
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery
@@ -34,6 +35,8 @@ class LoadRequest:
     has_rows: bool = False
     # The files whose new version is known to keep every record of the last.
     known_to_keep: frozenset[str] = frozenset()
+    # Loaded files to read again, if they are still there as they were.
+    to_read_again: frozenset[str] = frozenset()
 
     @property
     def rereads(self) -> bool:
@@ -136,7 +139,7 @@ class LoadPlan:
             "date": (request.now - EPOCH) // MICROSECOND,
         }
         if contract.strategy == "scd2":
-            known["tracked"] = [*how.scd2.track_columns, contract.change_time_field or ""]
+            known["tracked"] = [list(how.scd2.track_columns), list(contract.change_position)]
         number = self.first_number + len(self.read)
         entry = LedgerEntry(
             number, delivery.id, source.name, source.content.digest, request.run_id, **known | facts
@@ -147,7 +150,8 @@ class LoadPlan:
             for one in self._lost
             if entry.parent is None and (one.name == entry.name or one.digest == entry.digest)
         ]
-        self.read.append(Read(delivery, entry, is_new and not lost, (*names, *lost)))
+        path = [source.path] if isinstance(source, FileInput) and source.path != source.name else []
+        self.read.append(Read(delivery, entry, is_new and not lost, (*names, *lost, *path)))
         return entry
 
     def replace(self, entries: Iterable[LedgerEntry]) -> None:

@@ -79,7 +79,7 @@ def plan_source(plan: LoadPlan, found: Found, table: Table) -> LoadPlan:
 
 def _mirrors(contract: Contract, upstream: Upstream, mode: Mode) -> bool:
     """A history is worked out again only from a table that keeps every change, each with its time."""
-    keeps_changes = upstream.is_appended and bool(contract.change_time_field) and mode is not Mode.REBUILD
+    keeps_changes = upstream.is_appended and bool(contract.change_position) and mode is not Mode.REBUILD
     missing = contract.materialization.on_missing
     return keeps_changes and not missing if contract.strategy == "scd2" else missing in (None, "delete")
 

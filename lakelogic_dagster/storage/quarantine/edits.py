@@ -165,7 +165,7 @@ class LoadEdit(Edit):
         if self.drops_all or self.renames or self.undone_replays or (self.rereads and self.new):
             return True
         numbers = (self.dropped, self.repeated, self.taken_back, self.about, self.flipped)
-        return (file.has_unnumbered and self.pending is not None) or any(
+        return (file.has_unnumbered and (self.pending is not None or bool(self.dropped_ids))) or any(
             one.may_be_in(file) for one in numbers
         )
 

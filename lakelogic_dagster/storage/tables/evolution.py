@@ -1,12 +1,13 @@
 """What a table's schema becomes when a batch is written to it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.contract.outputs import Evolution
 from lakelogic_dagster.datatypes import FLOAT, NULL, TEXT, DataType, Kind, Schema
 from lakelogic_dagster.sources.delta import Labels
+from lakelogic_dagster.sources.values import storable
 
 
 @dataclass(frozen=True)
@@ -33,19 +34,22 @@ def evolve(
     batch: Schema,
     policy: Evolution,
     *,
-    declared: Collection[str],
+    declared: Schema,
     required: Collection[str],
     overwrites: bool,
-    fits_float: Callable[[str], bool],
+    shown: Callable[[str, DataType, DataType], tuple[DataType, DataType]],
+    is_loose: bool,
 ) -> Outcome:
     """`table` is None if there is no table, or no row in it whose columns would bind the batch.
 
-    `fits_float` says whether a float holds each integer that the table and the batch have in a column.
+    `shown` narrows a column's two types to what the values show. With `is_loose`, what is not declared takes
+    the type that one batch of all the rows would have.
     """
     if table is None or (overwrites and policy == "overwrite"):
         return Outcome({name: settled(datatype) for name, datatype in batch.items()})
     schema, forbidden = dict(table), []
     spelling = {name.lower(): name for name in table}
+    may_widen = policy not in ("strict", "append")
     for name, new in batch.items():
         if name.lower() not in spelling:
             schema[name] = settled(new)
@@ -53,13 +57,13 @@ def evolve(
             if policy == "append" and name in required and not overwrites:
                 forbidden.append(f"the new required column '{name}' ({schema[name]}), which stored rows lack")
             continue
-        old = table[spelling[name.lower()]]
-        holds_both = _holding(old, new, is_declared=name in declared)
-        if not holds_both and {old.kind, new.kind} == {Kind.INTEGER, Kind.FLOAT} and fits_float(name):
-            holds_both = FLOAT
-        if holds_both == old and (policy != "strict" or name not in declared or new == old):
+        old, promised = table[spelling[name.lower()]], declared.get(name)
+        holds_both = dt.wider(old, new)
+        if not holds_both:
+            holds_both = _holding(old, new, shown(name, old, new), promised, is_loose and may_widen)
+        if holds_both == old and (policy != "strict" or not promised or dt.with_members_of(new, old) == old):
             continue
-        if holds_both and policy not in ("strict", "append"):
+        if holds_both and may_widen:
             schema[spelling[name.lower()]] = settled(holds_both)
         else:
             forbidden.append(f"'{name}' changing from {old} to {new}")
@@ -69,11 +73,32 @@ def evolve(
     return Outcome(schema, tuple(forbidden))
 
 
-def _holding(old: DataType, new: DataType, *, is_declared: bool) -> DataType | None:
-    # An undeclared column's type is only what its values were in one batch.
-    if not is_declared and old == TEXT:
-        return TEXT
-    return dt.wider(old, new)
+def _holding(
+    old: DataType, new: DataType, shown: Sequence[DataType], declared: DataType | None, is_loose: bool
+) -> DataType | None:
+    if both := dt.wider(old, new):
+        return both
+    if old.kind is new.kind and old.is_nested:
+        members = dict(old.members)
+        for name, member in new.members:
+            narrowed = [dict(one.members).get(name, NULL) for one in shown]
+            promised = dict(declared.members).get(name) if declared else None
+            if not (both := _holding(members.get(name, NULL), member, narrowed, promised, is_loose)):
+                return None
+            members[name] = both
+        return DataType(old.kind, members=tuple(members.items()))
+    if is_loose and not declared:
+        return storable(dt.holding_both(shown[0], new if shown[1] == NULL else shown[1]))
+    if {old.kind, new.kind} == {Kind.INTEGER, Kind.FLOAT} and dt.INT64 not in shown:
+        return FLOAT
+    return TEXT if old == TEXT and not declared else None
+
+
+def respells(old: DataType, new: DataType) -> bool:
+    """Whether values of the old type become text that may differ from how their source wrote them."""
+    if new.is_nested:
+        return any(respells(dict(old.members).get(name, NULL), member) for name, member in new.members)
+    return new == TEXT and (old.is_nested or old.kind in (Kind.FLOAT, Kind.TIMESTAMP, Kind.BOOLEAN))
 
 
 def remasked(table: Schema, held: Labels, batch: Schema, given: Labels) -> dict[str, str]:
