@@ -70,10 +70,14 @@ class QuarantinedInput(Input):
             if reading.kind in _WITH_TYPES
         }
         self._chunk = respelling.apply(replace(chunk, typed=typed))
+        # Beside a model, only a database gives text a type.
+        typed_anyway = respelled | {
+            at for at, name in enumerate(names) if name in reading.inferred and not reading.kind
+        }
         inferred = {
             at: reading.inferred.get(name, types[name])
             for at, name in enumerate(names)
-            if not guide.fields or (at in respelled and not guide.declared_type(name))
+            if not guide.fields or (at in typed_anyway and not guide.declared_type(name))
         }
         columns = tuple((name, TEXT if at in respelled else types[name]) for at, name in enumerate(names))
         return Survey(columns, reading.sparse, inferred, respelled, notes=("from quarantine",))

@@ -85,6 +85,7 @@ def test_types_come_from_the_catalog_whatever_the_values(postgres, fields, water
     ]
     assert (published("id"), quarantined("id")) == ([1, 4], [2, 3])
     assert "Type Mismatch: day cannot be cast to date" in str(quarantined("_lakelogic_errors"))
+    assert processor.quarantine.replay().released == 0
 
 
 @pytest.mark.parametrize("strategy", ["append", "merge"])

@@ -42,6 +42,12 @@ def test_appending_takes_each_state_of_the_table_once(database):
     )
     for _ in range(2):
         loader.run_source(materialize=True)
+    # The same rows, in another order.
+    database.execute(
+        "CREATE TABLE other AS SELECT * FROM items ORDER BY id DESC; DELETE FROM items; "
+        "INSERT INTO items SELECT * FROM other"
+    )
+    loader.run_source(materialize=True)
     assert published("id") == [1, 2]
     database.execute("DELETE FROM items WHERE id = 2")
     loader.run_source(materialize=True)

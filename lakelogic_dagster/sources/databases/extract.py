@@ -12,11 +12,12 @@ import pyarrow.parquet as pq
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import from_arrow, to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind
+from lakelogic_dagster.sources import fingerprints
 from lakelogic_dagster.sources.cells import among
 from lakelogic_dagster.sources.conforming import conformed
 from lakelogic_dagster.sources.databases.driver import Result
 from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Chunk, Survey
+from lakelogic_dagster.sources.inputs import Chunk, Survey, short_digest
 from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
 from lakelogic_dagster.sources.values import as_json
 
@@ -91,6 +92,17 @@ def read(file: pa.NativeFile, found: Survey) -> Iterator[Chunk]:
             for column, (_, datatype) in zip(held, found.columns, strict=True)
         ]
         yield Chunk(batch.num_rows, columns, pc.if_else(pc.is_valid(malformed), _NOT_UTF8, None), malformed)
+
+
+def digest_of_rows(file: pa.NativeFile) -> str:
+    """The same for the same rows in any order."""
+    found, total = survey(file, Guide()), 0
+    for chunk in (chunk for chunk in read(file, found) if chunk.rows):
+        pairs = enumerate(zip(found.columns, chunk.columns, strict=True))
+        cells = {str(at): (column, datatype) for at, ((_, datatype), column) in pairs}
+        digests = fingerprints.fingerprints({**cells, "": (chunk.texts, dt.TEXT)}, b"")
+        total += sum(map(int.from_bytes, fingerprints.as_array(digests).to_pylist()))
+    return short_digest(str(total), *(name for name, _ in found.columns))
 
 
 def _from_text(column: pa.Array, datatype: DataType) -> pa.Array:

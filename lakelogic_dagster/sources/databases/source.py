@@ -93,6 +93,8 @@ class DatabaseInput(Input):
     def __init__(self, contract: Contract, connect_duckdb: ConnectDuckDB | None) -> None:
         source = contract.source
         self.name = f"database:{source.table_name or 'query'}"
+        # Only there does a result that came in another order cost more than time: it would be added again.
+        self._ignores_order = contract.strategy == "append" and not source.watermark_field
         driver = _driver(self.name, contract, connect_duckdb)
         if source.query:
             sql, variables = with_placeholders(source.query, driver.placeholder)
@@ -104,6 +106,7 @@ class DatabaseInput(Input):
 
     def _ask(self, query: _Query) -> Self:
         self._query, self._copy = query, LocalCopy(self.name, query.extract_to, is_repeatable=False)
+        self._content: Content | None = None
         return self
 
     def within(self, span: Span) -> Input:
@@ -118,7 +121,16 @@ class DatabaseInput(Input):
 
     @property
     def content(self) -> Content:
-        return self._copy.content
+        if self._content is None:
+            self._content = stored = self._copy.content
+            if self._ignores_order:
+                with self._copy.open() as file:
+                    self._content = replace(stored, digest=f"{extract.digest_of_rows(file)}.{stored.digest}")
+        return self._content
+
+    def has_content(self, earlier: Content) -> bool:
+        """The same rows, or the same bytes."""
+        return not set(self.content.digest.split(".")).isdisjoint(earlier.digest.split("."))
 
     def survey(self, guide: Guide) -> Survey:
         with self._copy.open() as file:
