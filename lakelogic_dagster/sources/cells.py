@@ -23,7 +23,7 @@ def matching(cells: pa.Array, pattern: str) -> pa.Array:
 
 
 def among(cells: pa.Array, pattern: str) -> pa.Array:
-    return cells.filter(matching(cells, pattern))
+    return cells.filter(pc.match_substring_regex(cells, pattern))
 
 
 def has_any(flags: pa.Array) -> bool:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from lakelogic_dagster.engines.overlap import with_results
-from lakelogic_dagster.sources import encodings
+from lakelogic_dagster.sources import encodings, headers
 from lakelogic_dagster.sources.csv_proofs import (
     Proof,
     escapes_natively,
@@ -44,6 +44,7 @@ class Block:
     malformed: list[Malformed] = field(default_factory=list)
     comments: int = 0
     repeated_headers: int = 0
+    has_reordered_header: bool = False
 
 
 class Splitter:
@@ -127,6 +128,7 @@ class Splitter:
         start, record = cursor.offset, cursor.record(self._dialect)
         block.comments += record.is_comment
         block.repeated_headers += record.is_header
+        block.has_reordered_header |= headers.is_reordered(record.cells or (), self._dialect.header)
         if record.cells == [] or (stop is not None and start + len(record.text) > stop):
             return
         if cells := record.cells and is_valid(record.text) and fitted(record.cells, self._dialect):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lakelogic_dagster.datatypes import TEXT, DataType
 from lakelogic_dagster.engines.overlap import with_results
-from lakelogic_dagster.sources import csv_ranges, encodings, respelling
+from lakelogic_dagster.sources import csv_ranges, encodings, headers, respelling
 from lakelogic_dagster.sources.csv_blocks import Splitter
 from lakelogic_dagster.sources.csv_detection import Layout, detect
 from lakelogic_dagster.sources.csv_proofs import Proof
@@ -48,6 +48,8 @@ def survey(file: RawFile, guide: Guide, start: bytes, kind: str) -> Survey:
     texts = splitter.proving_ahead(encodings.lines_of(file, encoding))
     skipped, rows = layout.skipped_lines, 0
     for block in splitter.blocks(_cursor(texts, layout)):
+        if block.has_reordered_header:
+            raise file.error(headers.REORDERED)
         proofs[block.start] = block.proof
         skipped += SkippedLines(comments=block.comments, repeated_headers=block.repeated_headers)
         if splitter.plain_cells and not block.is_plain:

@@ -16,7 +16,8 @@ from lakelogic_dagster.sources.encodings import as_array, is_valid
 # RE2 is three times as fast as Python's patterns, but slow to start and slow for very wide records.
 _RE2_FROM_BYTES, _RE2_UP_TO_COLUMNS = 1 << 16, 1500
 _MOST_DOUBTS = 256
-_HEADER_CELLS = 4
+# Past so many, a header is only known again by its start.
+_HEADER_CELLS = 200
 
 # By position, what some of the cells may hold.
 Narrowed: TypeAlias = tuple[tuple[int, str], ...]
@@ -107,16 +108,16 @@ def _no_record(dialect: Dialect) -> str:
 
 
 def _header_start(dialect: Dialect) -> str:
-    """Its first cells, in any case and quoting. From a symbol that may be escaped, it says no more."""
-    if not dialect.header:
-        return ""
-    padding, cells = rf"[ \t\v\f{escaped(dialect.quote)}]*", []
-    for name in dialect.header[:_HEADER_CELLS]:
-        plain, *rest = re.split(rf"[\\\r\n{escaped(dialect.quote)}]".encode(), name.strip())
-        cells.append(f"{padding}(?i:{escaped(plain)}){'' if rest else padding}")
-        if rest:
-            return escaped(dialect.delimiter).join(cells)
-    return escaped(dialect.delimiter).join(cells) + rf"[\r\n{escaped(dialect.delimiter)}]"
+    """Two of its names, in any order, case and quoting. It stops at a symbol that may be escaped."""
+    padding, delimiter = rf"[ \t\v\f{escaped(dialect.quote)}]*", escaped(dialect.delimiter)
+    may_be_escaped = re.compile(rf"[\\\r\n{escaped(dialect.quote)}]".encode())
+    split = [may_be_escaped.split(name.strip()) for name in dialect.header[:_HEADER_CELLS]]
+    whole = "|".join(escaped(name) for name, *rest in split if not rest)
+    cut = "".join(f"|{escaped(name)}" for name, *rest in split if rest)
+    last = rf"{padding}(?i:(?:{whole}){padding}[\r\n{delimiter}]{cut})"
+    if len(split) < 2:
+        return last if split else ""
+    return f"{padding}(?i:(?:{whole}){padding}{delimiter}{last}{cut})"
 
 
 def _record(dialect: Dialect, narrowed: Narrowed, *, possessive: bool) -> str:

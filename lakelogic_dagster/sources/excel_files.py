@@ -115,27 +115,25 @@ def _check_empty(book: Workbook, file: RawFile, sheets: list[str], tried: list[s
 def _rows(book: Workbook, table: _Table, skipped: Counter[str]) -> Iterator[dict[int, Any]]:
     """Those that are records. The others are counted in `skipped`."""
     header = _cells(table.header) if table.is_headed else []
+    names = {name.strip().lower() for name in header}
     first, last_rows = min(table.header), deque[dict[int, Any]]()
     for number, values in book.rows(table.sheet):
         if _is_blank(values) or (table.is_headed and number == table.start - 1):
             continue
+        may_be_header = str(values.get(first)).strip().lower() in names
         if _is_comment(values, table.comment):
             skipped["comments"] += 1
         elif number < table.start:
             skipped["titles"] += 1
-        elif _may_repeat(values.get(first), table.header[first]) and headers.is_repeat(
-            _cells(values), header
-        ):
+        elif may_be_header and headers.is_repeat(_cells(values), header):
             skipped["repeated_headers"] += 1
+        elif may_be_header and headers.is_reordered(_cells(values), header):
+            raise book.file.error(headers.REORDERED)
         else:
             last_rows.append(values)
             if len(last_rows) > table.footer:
                 yield last_rows.popleft()
     skipped["footers"] = len(last_rows)
-
-
-def _may_repeat(value: Any, name: str) -> bool:
-    return (as_text(value) or "").strip().lower() == name.strip().lower()
 
 
 def _records(book: Workbook, table: _Table, skipped: Counter[str]) -> Iterator[records.Record]:

@@ -11,6 +11,9 @@ from lakelogic_dagster.sources.guide import Guide
 
 SAMPLE_ROWS = 100
 _MOST_LABELS = 10
+REORDERED = (
+    "its header comes again with the columns in another order, as if files were joined. Deliver them apart."
+)
 # A blank row has no cells.
 Row: TypeAlias = Sequence[str]
 _VALUE = re.compile(r"\s*[-+]?[0-9][-0-9.,:/ TZ+]*$")
@@ -111,6 +114,16 @@ def is_repeat(row: Sequence[AnyStr], header: Sequence[AnyStr]) -> bool:
     return len(row) >= len(header) and all(
         cell.strip().lower() == name.strip().lower() for cell, name in zip(row, header, strict=False)
     )
+
+
+def is_reordered(row: Sequence[AnyStr], header: Sequence[AnyStr]) -> bool:
+    """Whether a row has the header's names. Single letters may well be values."""
+    if len(row) < len(header) or len(header) < 2 or not any(len(name) > 1 for name in header):
+        return False
+    if not any(row[0].strip().lower() == name.strip().lower() for name in header):
+        return False
+    ours, theirs = ([cell.strip().lower() for cell in one if cell.strip()] for one in (header, row))
+    return sorted(ours) == sorted(theirs)
 
 
 def nothing_below(skipped: int) -> str:

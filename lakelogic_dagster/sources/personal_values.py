@@ -126,7 +126,7 @@ def is_personal_text(text: str) -> bool:
     if not re.search("@|[0-9:]{2}|[0-9][.]", text):
         return False
     values = PersonalValues()
-    values.add(pa.array([text], pa.large_string()))
+    values.add(texts([text]))
     return bool(set(values.kinds) - {_NAMES})
 
 

@@ -42,7 +42,7 @@ class Uncalculated(str):
 
 class Workbook:
     def __init__(self, file: RawFile, stack: contextlib.ExitStack) -> None:
-        self._file, self._stack = file, stack
+        self.file, self._stack = file, stack
         with self._reading(), file.open() as stream, zipfile.ZipFile(stream) as archive:
             parts = archive.infolist()
         if not any(part.filename == "[Content_Types].xml" for part in parts):
@@ -65,16 +65,16 @@ class Workbook:
                 warnings.filterwarnings("ignore", module="openpyxl")
                 yield
         except (*_DAMAGE, *_UNSUPPORTED) as error:
-            raise self._file.error(
+            raise self.file.error(
                 f"it is not a whole .xlsx workbook ({type(error).__name__}). Open it and save it again."
             ) from None
 
     def _stream(self) -> Any:
-        return self._stack.enter_context(pa.OSFile(self._respelled) if self._respelled else self._file.open())
+        return self._stack.enter_context(pa.OSFile(self._respelled) if self._respelled else self.file.open())
 
     def _from_strict(self) -> str | None:
         """A copy in the usual namespaces, if it needs one."""
-        with self._reading(), self._file.open() as stream, zipfile.ZipFile(stream) as strict:
+        with self._reading(), self.file.open() as stream, zipfile.ZipFile(stream) as strict:
             if not any(_STRICT.search(strict.read(name)) for name in strict.namelist() if _is_workbook(name)):
                 return None
             folder = self._stack.enter_context(tempfile.TemporaryDirectory(dir=temporary_root()))
@@ -98,7 +98,7 @@ class Workbook:
                 else:
                     continue
                 if not is_whole:
-                    raise self._file.error("one of its sheets cannot be read. Open it and save it again.")
+                    raise self.file.error("one of its sheets cannot be read. Open it and save it again.")
 
     def _open(self, *, results: bool) -> Any:
         import openpyxl  # type: ignore[import-untyped]
@@ -116,7 +116,7 @@ class Workbook:
             if not batch:
                 return
             if batch[-1][0] >= _MOST_ROWS:
-                raise self._file.error(
+                raise self.file.error(
                     f"it has a sheet of more than {_MOST_ROWS:,} rows, which is Excel's limit."
                 )
             yield from filter(operator.itemgetter(1), batch)

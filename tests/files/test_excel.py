@@ -129,6 +129,7 @@ def test_strict_open_xml_is_read(read):
     ("content", "options", "message"),
     [
         (workbook(A=[], B=TABLE, hidden=["B"]), {}, "hidden sheet 'B'"),
+        (workbook(A=[*TABLE, TABLE[0][::-1]]), {}, "another order"),
         (workbook(A=TABLE), {"skip_rows": 3}, "skips all of it"),
         (
             rewritten(workbook(A=TABLE, B=[]), lambda name, part: None if "sheet1" in name else part),
@@ -137,7 +138,7 @@ def test_strict_open_xml_is_read(read):
         ),
         (edited(workbook(A=TABLE), b"spreadsheetml/2006/main", b"other"), {}, "its sheets cannot be read"),
     ],
-    ids=["hidden", "skipped", "missing", "unknown namespace"],
+    ids=["hidden", "reordered", "skipped", "missing", "unknown namespace"],
 )
 def test_a_workbook_whose_rows_were_not_read_is_not_empty(read, content, options, message):
     with pytest.raises(SourceError, match=message):

@@ -134,5 +134,6 @@ def test_objects_keyed_by_ids_become_text(read):
 
 def test_a_thousand_columns(read):
     names = [f"c{number}" for number in range(1000)]
-    outcome = read(",".join(names) + ("\n" + ",".join(names)) * 30 + "\nshort", {"c0": "string"})
-    assert (outcome.good, outcome.quarantined("row")) == ([dict(zip(names, names, strict=True))] * 30, [31])
+    values = [f"v{number}" for number in range(1000)]
+    outcome = read(",".join(names) + ("\n" + ",".join(values)) * 30 + "\nshort", {"c0": "string"})
+    assert (outcome.good, outcome.quarantined("row")) == ([dict(zip(names, values, strict=True))] * 30, [31])

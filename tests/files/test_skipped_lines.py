@@ -1,7 +1,7 @@
 import pytest
 from support import contract_of, published, quarantined, write
 
-from lakelogic_dagster import DataProcessor
+from lakelogic_dagster import DataProcessor, SourceError
 
 PARTS = {"sku": "string", "name": "string"}
 
@@ -12,6 +12,12 @@ def test_a_repeated_header_is_no_record(read, repeat, copies):
     outcome = read("sku,name\n" + "A,x\n" * copies + f"{repeat}\r\nsku,y\n", PARTS)
     assert (outcome.of("sku"), outcome.bad) == (["A"] * copies + ["sku"], [])
     assert outcome.skipped == {"repeated_headers": 1}
+
+
+@pytest.mark.parametrize("copies", [1, 20_000])
+def test_a_header_in_another_order_does_not_swap_the_cells_below_it(read, copies):
+    with pytest.raises(SourceError, match="another order"):
+        read("sku,name\n" + "A,x\n" * copies + '"Name",sku\ny,B\n', PARTS)
 
 
 def test_what_only_resembles_the_header_is_a_record(read):
