@@ -58,12 +58,10 @@ def materialize(defs: dg.Definitions, specs: list[dg.AssetSpec], day: str | None
 
 
 def replay(defs: dg.Definitions) -> None:
-    """Two prices came with a euro sign. A person would export the rows, and correct them in a spreadsheet."""
+    """Two prices came as "12.50 each". A person would export the rows, and correct them in a spreadsheet."""
     orders = DataProcessor(ROOT / "contracts/bronze/bronze_orders.yaml", lake=ROOT / "lake")
     corrections = [
-        json.dumps(
-            {"_lakelogic_row_id": row["row_id"], "unit_price": row["record"]["unit_price"].lstrip("€")}
-        )
+        json.dumps({"_lakelogic_row_id": row["row_id"], "unit_price": row["record"]["unit_price"].split()[0]})
         for row in orders.quarantine.list(rule="Type Mismatch: unit_price")
     ]
     if corrections:
