@@ -133,3 +133,30 @@ def test_a_list_shows_no_personal_value(steps):
     assert len(listed) == 2
     assert "example.com" not in json.dumps(listed)
     assert listed[0]["record"]["qty"] == ("[hidden]" if steps else "-1")
+
+
+@pytest.mark.parametrize(
+    ("record", "shown"),
+    [
+        ("1,Zbigniew,7,new,hi", ["1", "[hidden]", "[hidden]", "new", "hi"]),
+        ("1,1,new,Zbigniew,hi", ["1", "1", "[hidden]", "[hidden]", "hi"]),
+        ("1,1,a long note,new,Zbigniew", ["1", "1", "[hidden]", "[hidden]", "[hidden]"]),
+        (f"1,-1,hi,new,{ANN}", ["1", "-1", "[hidden]", "new", "[hidden]"]),
+    ],
+)
+def test_a_list_shows_no_personal_value_from_another_cell(record, shown):
+    fields = {
+        "name": {"type": "string", "pii": True, "max_length": 8},
+        "state": {"type": "string", "accepted_values": ["new"]},
+        "note": "string",
+    }
+    shop = Shop(fields=fields, header="id,qty,Name,State,note")
+    shop.deliver("a", record).run()
+    assert list(shop.quarantine.list()[0]["record"].values()) == shown
+
+
+def test_a_list_shows_no_personal_value_that_names_a_column():
+    shop = Shop(header=f"id,qty,{ANN}", schema_policy={"unknown_fields": "quarantine"})
+    shop.deliver("a", "1,1,x").run()
+    (row,) = shop.quarantine.list()
+    assert row["errors"] == ["Unknown fields present: [hidden]"] and ANN not in json.dumps(row)

@@ -66,7 +66,7 @@ class Quarantine:
         targets = self._targets()
         with targets.turn():
             entries = Selection.of(filters).entries(_existing(targets), state)
-        return [views.listed(self._contract, entry) for entry in entries]
+        return views.listed(self._contract, entries)
 
     def export(
         self, path: str | os.PathLike[str], *, state: str = columns.ACTIVE, **filters: Unpack[Filters]

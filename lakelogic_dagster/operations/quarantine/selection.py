@@ -22,7 +22,7 @@ ANY_STATE = "all"
 _STATES = (ACTIVE, RELEASED, DISCARDED, ANY_STATE)
 _OTHER_REASONS = (
     *("Type Mismatch", "Malformed record", "Unknown fields present"),
-    *("Outside the partition", "Duplicate delivery"),
+    *("Outside the partition", "In no partition", "Duplicate delivery", "Date range too long"),
 )
 
 

@@ -120,7 +120,17 @@ def _named(path: Path, header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> 
 
 
 def _read_csv(source: LocalFile) -> list[Sequence[Any]]:
-    """A spreadsheet may have saved it with another separator or encoding."""
+    """A spreadsheet may have saved it with another separator."""
+    try:
+        return _csv_rows(source)
+    except SourceError as error:
+        # The advice for a source names an option, which a file of corrections does not have.
+        if "options.encoding" in str(error):
+            raise SourceError(f"{source.name}: it is not UTF-8. Save it as CSV UTF-8, or as .xlsx.") from None
+        raise
+
+
+def _csv_rows(source: LocalFile) -> list[Sequence[Any]]:
     survey = source.survey(Guide(has_personal_data=True))
     rows: list[Sequence[Any]] = [[_unguarded(name) for name, _ in survey.columns]]
     for chunk in source.read(survey, [datatype for _, datatype in survey.columns]):

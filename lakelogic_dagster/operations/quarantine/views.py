@@ -5,11 +5,16 @@ from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import matches
+from lakelogic_dagster.operations.quarantine.privacy import (
+    HIDDEN,
+    discreet_name,
+    discreet_rows,
+    discreet_text,
+)
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.loading import plan_without_data
-from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.entries import RULE_FAILED, Entry
 
-HIDDEN = "[hidden]"
 _LEADING = (columns.ID_COLUMN, columns.ONE_TEXT)
 _TRAILING = (columns.SOURCE_COLUMN, columns.ROW_COLUMN, columns.STATE_COLUMN, columns.RESOLUTION_COLUMN)
 
@@ -52,7 +57,16 @@ def exported(contract: Contract, entries: Sequence[Entry]) -> tuple[list[str], l
     return list(dict.fromkeys([*_LEADING, *names, *absent, *_TRAILING, columns.RAW_COLUMN])), rows
 
 
-def listed(contract: Contract, entry: Entry) -> dict[str, Any]:
+def listed(contract: Contract, entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    labelled = {name for entry in entries for name in (*entry.reading.labels, *entry.reading.masked)}
+    personal = [*labelled, *(field.name for field in contract.fields if field.is_personal)]
+    rows = [(_cells(contract, entry), entry.errors) for entry in entries]
+    records = discreet_rows(contract, rows, personal)
+    return [_listed(entry, record) for entry, record in zip(entries, records, strict=True)]
+
+
+def _cells(contract: Contract, entry: Entry) -> dict[str, str | None]:
+    """A malformed record is one cell, without a name."""
     has_personal = any(field.is_personal for field in contract.fields) or bool(entry.reading.masked)
     # A step may move a personal value into any column, and an undeclared column may hold anything.
     plain = [] if contract.has_steps else [field.name for field in contract.fields if not field.is_personal]
@@ -63,13 +77,18 @@ def listed(contract: Contract, entry: Entry) -> dict[str, Any]:
             return False
         return not matches(name, labels) and (not has_personal or bool(matches(name, plain)))
 
-    record: Any = {name: text if is_shown(name) else HIDDEN for name, text in entry.texts.items()}
     if entry.fault and not entry.correction:
-        record = HIDDEN if has_personal or labels else entry.raw
+        return {"": HIDDEN if has_personal or labels else entry.raw}
+    return {name: text if is_shown(name) else HIDDEN for name, text in entry.texts.items()}
+
+
+def _listed(entry: Entry, cells: dict[str, Any]) -> dict[str, Any]:
+    is_whole = entry.fault and not entry.correction
+    record = cells[""] if is_whole else {discreet_name(name): text for name, text in cells.items()}
     return {
         "row_id": entry.id,
         "state": entry.state,
-        "errors": entry.errors,
+        "errors": [one if one.startswith(RULE_FAILED) else discreet_text(one) for one in entry.errors],
         "categories": entry.categories,
         "source": entry.source,
         "row": entry.row,
