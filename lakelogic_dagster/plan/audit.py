@@ -7,6 +7,8 @@ from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
 from lakelogic_dagster.plan.flow import Flow
 from lakelogic_dagster.plan.model import ROWS
+from lakelogic_dagster.plan.repeated_keys import repeated_keys
+from lakelogic_dagster.plan.set_aside import source_name
 from lakelogic_dagster.plan.stages import Judged
 from lakelogic_dagster.sql import ops, syntax
 from lakelogic_dagster.sql.binding import bind_summary
@@ -32,6 +34,15 @@ def audited_rows(rules: Iterable[DatasetRule], stage: Judged, flow: Flow) -> tup
     rows = stage.passing(flow.names)
     kept = rows.keep([*columns.values(), *carried.values()] or [rows.add(ops.TRUE)])
     return kept, Table(Scan(ROWS, kept.columns), columns, carried, tuple(carried))
+
+
+def examples_query(rule: DatasetRule, audited: Relation, stage: Judged, flow: Flow) -> Relation | None:
+    """For a `unique` rule, to be run if it fails."""
+    key = [stage.columns[found] for name in rule.unique for found in matches(name, stage.columns)[:1]]
+    if not key:
+        return None
+    rows = Builder(Scan(ROWS, audited.columns), flow.names)
+    return repeated_keys(rows, key, source_name(stage, flow.shape))
 
 
 def dataset_query(rule: DatasetRule, good: Table, flow: Flow) -> Project:

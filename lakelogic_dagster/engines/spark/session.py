@@ -47,6 +47,29 @@ def without_pandas_warning() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def while_alive() -> Iterator[None]:
+    """Of a JVM that has ended, Py4J says only that a connection was refused or an answer was empty."""
+    try:
+        yield
+    except (ConnectionError, Py4JError):
+        if not _has_ended():
+            raise
+        raise LakeLogicError(
+            "Spark's JVM has ended, most likely killed for lack of memory. Check spark.driver.memory against "
+            "the machine's, and run again in a new process."
+        ) from None
+
+
+def _has_ended() -> bool:
+    try:
+        return not SparkSession.active().version
+    except PySparkException:
+        return False
+    except (ConnectionError, Py4JError):
+        return True
+
+
 def active_or_local() -> SparkSession:
     with contextlib.suppress(PySparkException):
         return SparkSession.active()
