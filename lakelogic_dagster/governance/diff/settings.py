@@ -118,10 +118,11 @@ FIELD_KEYS = {
     "phi": Meaning("Whether {field} is marked as health data", PATCH, MINOR),
     "sensitive": Meaning("Whether {field} is marked as sensitive", PATCH, MINOR),
     "masking": _breaking("The masking of {field}"),
+    "aliases": _reading("The list of other names for {field}"),
 }
 # Nothing says that a key which is in neither table is harmless.
 _UNKNOWN = _breaking("The setting")
-_SAFE_OF_A_PERSON = ("description", "classification", "pii", "phi", "sensitive", "masking")
+_SAFE_OF_A_PERSON = ("description", "classification", "pii", "phi", "sensitive", "masking", "aliases")
 
 Same = Callable[[tuple[str, ...], Any, Any], bool]
 

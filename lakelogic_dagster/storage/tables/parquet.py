@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakelogic_dagster.arrow_types import schema_of, stored_schema
@@ -37,16 +36,6 @@ def fits(file: Path, schema: Schema) -> bool:
     return all(
         schema.get(name) == datatype for name, datatype in schema_of(pq.read_schema(str(file))).items()
     )
-
-
-def fits_float(file: Location, column: str) -> bool:
-    """Whether a float holds exactly every integer that the file has in this column."""
-    with file.open() as stream, open_parquet(stream) as source:
-        fields = (field for field in source.schema_arrow if field.name.lower() == column.lower())
-        names = [field.name for field in fields if pa.types.is_integer(field.type)]
-        batches = source.iter_batches(columns=names) if names else ()
-        extremes = (value for batch in batches for value in pc.min_max(batch[0]).as_py().values())
-        return all(abs(value or 0) <= 2**53 for value in extremes)
 
 
 def distinct_texts(file: Location, column: str) -> set[str | None]:
