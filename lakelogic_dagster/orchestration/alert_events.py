@@ -16,6 +16,7 @@ from lakelogic_dagster.orchestration.freshness import freshness_changes
 from lakelogic_dagster.orchestration.jobs import failed_steps, is_run_of, written_by
 from lakelogic_dagster.orchestration.layout import ContractAssets
 from lakelogic_dagster.orchestration.service_levels import described
+from lakelogic_dagster.runtime.report.repeats import without_examples
 from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.sources.inputs import short_digest
 
@@ -50,7 +51,7 @@ def troubles(report: Report) -> dict[str, Any]:
     """The metadata that a run leaves for alerts. A stale table is one event, however many runs see it."""
     missed = {one.rule.name: described(one) for one in report.service_levels if not one.passed}
     missed.pop(_FRESHNESS, None)
-    found = {GATES: " ".join(report.gates), _MISSED_LEVELS: missed}
+    found = {GATES: without_examples(" ".join(report.gates), report.dataset_rules), _MISSED_LEVELS: missed}
     return {key: value for key, value in found.items() if value}
 
 

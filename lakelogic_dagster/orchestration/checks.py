@@ -1,13 +1,17 @@
 """A contract's asset checks: one per rule and per consumer, and those that every contract has."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import dagster as dg
+from pydantic import Field
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import unused
+from lakelogic_dagster.operations.quarantine.privacy import discreet_name, discreet_text
 from lakelogic_dagster.orchestration import markdown
+from lakelogic_dagster.orchestration.memory import Note
 from lakelogic_dagster.orchestration.metadata import records
 from lakelogic_dagster.orchestration.options import slug
 from lakelogic_dagster.orchestration.partitions import check_partitions
@@ -16,7 +20,9 @@ from lakelogic_dagster.orchestration.specs import rule_code
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
 from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.plan.rulebook import Rulebook
+from lakelogic_dagster.runtime.report.repeats import without_examples
 from lakelogic_dagster.runtime.report.report import DatasetOutcome, Report, RuleOutcome
+from lakelogic_dagster.sources.inputs import short_digest
 
 GATE, _SCHEMA, _RECONCILIATION, _FOLDED = "gate", "schema", "reconciliation", "rules"
 _UP_TO_DATE = "up_to_date"
@@ -27,6 +33,23 @@ _BUILT_IN = {
     _UP_TO_DATE: "The table holds what one fresh run over its deliveries would give.",
     GATE: "No gate holds the batch back. When this fails, nothing downstream runs.",
 }
+
+
+class _Verdict(NamedTuple):
+    meaning: str
+    passed: bool
+    severity: str
+    headline: str
+
+
+class LastBatch(Note):
+    """The latest that had rows and was published."""
+
+    kind = "batch"
+
+    run: str = ""
+    counts: str = ""
+    verdicts: dict[str, _Verdict] = Field(default_factory=dict)
 
 
 class Checks:
@@ -79,22 +102,56 @@ class Checks:
                 yield self._spec(name, description)
         yield from self._levels
 
-    def results(self, report: Report) -> Iterator[dg.AssetCheckResult]:
-        """Without rows no rule has been shown to hold, so only failures and the gate are reported."""
+    def results(self, report: Report, place: str = "") -> Iterator[dg.AssetCheckResult]:
+        """Without rows no rule has been shown to hold, so only failures and the gate are reported.
+
+        `place` is a sentence on the inputs that a gate holds back.
+        """
         yield from (result for result in self._judged(report) if report.counts.source or not result.passed)
         yield from level_results(report, self._asset)
         if report.problems is not None:
             headline = " ".join(report.problems) or "Nothing waits for a decision."
             yield self._result(_UP_TO_DATE, not report.problems, headline, {"problems": len(report.problems)})
-        yield self._result(
-            GATE, not report.gates, " ".join(report.gates) or "No gate is closed.", {}, is_error=True
-        )
+        headline = " ".join(report.gates) + place if report.gates else "No gate is closed."
+        yield self._result(GATE, not report.gates, headline, {}, is_error=True)
 
-    def still_gated(self) -> dg.AssetCheckResult:
-        """In place of the gate's result, where no input has come since it closed. It holds nothing back."""
-        return self._result(
-            GATE, False, "The last batch was held back, and there has been no input since.", {}
-        )
+    def noted(self, report: Report, results: Iterable[dg.AssetCheckResult]) -> LastBatch:
+        def headline(result: dg.AssetCheckResult) -> str:
+            return without_examples(result.description or "", report.dataset_rules)
+
+        meanings = self._meanings
+        verdicts = {
+            name: _Verdict(meanings[name], one.passed, one.severity.value, headline(one))
+            for one in results
+            if (name := one.check_name or "") not in (GATE, _UP_TO_DATE)
+        }
+        run = f"run {report.run_id[:8]} of {report.started_at:%Y-%m-%d %H:%M} UTC"
+        return LastBatch(run=run, counts=str(report.counts), verdicts=verdicts)
+
+    def repeated(self, last: LastBatch) -> Iterator[dg.AssetCheckResult]:
+        """For a run without rows, as the UI would call these skipped. Their figures are plotted only once."""
+        meanings = self._meanings
+        for name, one in last.verdicts.items():
+            if meanings.get(name) == one.meaning:
+                headline = f"{one.headline} That was the last batch, in {last.run}."
+                yield self._result(name, one.passed, headline, {}, is_error=one.severity == "ERROR")
+
+    @property
+    def _meanings(self) -> dict[str, str]:
+        """By check, what changes when it comes to ask something else."""
+        contract = self._contract
+        asked = {
+            **{name: rule_code(rule) for rule, name in self._names.items()},
+            **{
+                name: one.model_dump_json()
+                for name, one in zip(self._consumers, contract.consumers, strict=True)
+            },
+            **{spec.name: spec.description or "" for spec in self._levels},
+            **_BUILT_IN,
+            _SCHEMA: " ".join(f"{one.name} {one.datatype}" for one in contract.fields),
+            _FOLDED: " ".join(map(rule_code, self._rules.all)),
+        }
+        return {name: short_digest(text) for name, text in asked.items()}
 
     def _judged(self, report: Report) -> Iterator[dg.AssetCheckResult]:
         outcomes: list[RuleOutcome | DatasetOutcome] = [*report.rules, *report.dataset_rules]
@@ -159,7 +216,7 @@ class Checks:
         metadata = {
             "failed_rows": report.schema_failed_rows,
             "problems": "\n".join(problems) or None,
-            "undeclared_columns": ", ".join(report.unknown_columns) or None,
+            "undeclared_columns": ", ".join(map(discreet_name, report.unknown_columns)) or None,
         }
         return self._result(
             _SCHEMA, not problems, " ".join(problems) or "The input fits the model.", metadata
@@ -190,3 +247,13 @@ class Checks:
 
 def _count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def discreet(report: Report) -> Report:
+    """Its sentences quote the names of columns, which a file without a header takes from a record."""
+    texts = {
+        name: tuple(map(discreet_text, found))
+        for name in ("gates", "problems", "schema_notices", "notes")
+        if (found := getattr(report, name))
+    }
+    return replace(report, **texts)  # type: ignore[arg-type]

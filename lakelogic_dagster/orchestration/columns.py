@@ -6,12 +6,15 @@ from typing import Any
 import dagster as dg
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.datatypes import DataType, Schema
+from lakelogic_dagster.operations.quarantine.privacy import discreet_name
 from lakelogic_dagster.orchestration import markdown
+from lakelogic_dagster.orchestration.sample import Privacy
 from lakelogic_dagster.plan.model import Origin, Plan
 from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.plan.rulebook import Rulebook
 from lakelogic_dagster.plan.shape import Labels
+from lakelogic_dagster.sources.personal_values import is_personal_text
 from lakelogic_dagster.sql.syntax import quoted_name
 
 
@@ -29,8 +32,14 @@ def column_schema(contract: Contract, rules: Rulebook, schema: Schema, labels: L
         kept = dg.TableColumnConstraints(
             nullable=not is_always_there, unique=is_unique == (name,), other=constraints.get(name)
         )
-        columns.append(dg.TableColumn(name, str(datatype), field.description if field else None, kept, tags))
+        meaning = field.description if field else None
+        columns.append(dg.TableColumn(discreet_name(name), _spelled(datatype), meaning, kept, tags))
     return dg.TableSchema(columns)
+
+
+def _spelled(datatype: DataType) -> str:
+    """The keys of an undeclared JSON object, which may be addresses, are members of its type."""
+    return str(datatype.kind) if datatype.is_nested and is_personal_text(str(datatype)) else str(datatype)
 
 
 def _without_subject(rule: RowRule) -> str:
@@ -43,17 +52,20 @@ def _without_subject(rule: RowRule) -> str:
     )
 
 
-def quarantine_columns(contract: Contract, schema: Schema, plan: Plan) -> dg.TableSchema:
+def quarantine_columns(contract: Contract, schema: Schema, privacy: Privacy) -> dg.TableSchema:
     """A quarantined row may break any constraint."""
     descriptions = {field.name: field.description for field in contract.fields}
+    has_personal_data = privacy.has_personal_data or any(field.is_personal for field in contract.fields)
     columns = []
     for name, datatype in schema.items():
-        tags = _tags(contract, name, plan.labels)
-        if plan.has_personal_data and name in ("_lakelogic_raw", "_lakelogic_correction"):
+        tags = _tags(contract, name, privacy.labels)
+        if has_personal_data and name in ("_lakelogic_raw", "_lakelogic_correction"):
             tags["pii"] = "true"
         if contract.quarantine.keep_unmasked:
             tags.pop("masking", None)
-        columns.append(dg.TableColumn(name, str(datatype), descriptions.get(name), tags=tags))
+        columns.append(
+            dg.TableColumn(discreet_name(name), _spelled(datatype), descriptions.get(name), tags=tags)
+        )
     return dg.TableSchema(columns)
 
 
@@ -87,12 +99,13 @@ def column_lineage(
     def shown(one: Origin) -> str:
         return f"{keys[one.link].path[-1] if one.link in keys else one.link or 'source'}.{one.column}"
 
-    deps = {name: found for name, origins in plan.lineage.items() if (found := upstream(origins))}
+    lineage = {name: origins for name, origins in plan.lineage.items() if not is_personal_text(name)}
+    deps = {name: found for name, origins in lineage.items() if (found := upstream(origins))}
     metadata: dict[str, Any] = {"dagster/column_lineage": dg.TableColumnLineage(deps)}
     # The open-source UI does not draw it, so it is a table too, of the columns that do not just pass through.
     made = [
         (name, ", ".join(dict.fromkeys(map(shown, origins))))
-        for name, origins in plan.lineage.items()
+        for name, origins in lineage.items()
         if origins not in ((), (Origin(name),))
     ]
     if made:

@@ -22,6 +22,7 @@ from lakelogic_dagster.orchestration.layout import (
 )
 from lakelogic_dagster.orchestration.nodes import Consumers
 from lakelogic_dagster.orchestration.options import Choices, Options
+from lakelogic_dagster.orchestration.ordering import guarded
 from lakelogic_dagster.orchestration.overview import overview_asset
 from lakelogic_dagster.orchestration.replay import replay_definitions
 from lakelogic_dagster.orchestration.resource import LakeResource, settings_of
@@ -87,14 +88,14 @@ def build_contract_definitions(
         assets=[
             *(one.definition for one in built),
             *nodes,
-            *others,
             *([overview_asset(built, layout)] if overview else []),
         ],
         resources={chosen.lake_key: lake},
         metadata=_settings_not_used(project, chosen),
     )
+    yours = guarded(others, [one.keys for one in built], chosen.named("contract_gates"))
     built += [one for one in given if not one.layout.functions]
-    return dg.Definitions.merge(own, *(part(built, layout) for part in _PARTS))
+    return dg.Definitions.merge(own, yours, *(part(built, layout) for part in _PARTS))
 
 
 def _joined(project: Project, decorated: Sequence[ContractAssets]) -> Project:

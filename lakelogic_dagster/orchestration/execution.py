@@ -1,6 +1,8 @@
 """One step of a Dagster run: a contract's run, and the events that report it."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -8,10 +10,11 @@ import dagster as dg
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.partitions import Window
 from lakelogic_dagster.errors import ContractError, GateError
+from lakelogic_dagster.names import some_of
 from lakelogic_dagster.orchestration.alert_events import troubles
 from lakelogic_dagster.orchestration.automation import data_version
 from lakelogic_dagster.orchestration.calling import Returned, call
-from lakelogic_dagster.orchestration.checks import GATE, Checks
+from lakelogic_dagster.orchestration.checks import GATE, Checks, LastBatch, discreet
 from lakelogic_dagster.orchestration.failures import errors_as_failures
 from lakelogic_dagster.orchestration.functions import FULL_REFRESH
 from lakelogic_dagster.orchestration.inputs import handed_in, stored_inputs
@@ -19,12 +22,16 @@ from lakelogic_dagster.orchestration.io_manager import SOURCE, LabelledFrame
 from lakelogic_dagster.orchestration.layout import CHANGED_AFTERWARDS, Layout, io_manager_key
 from lakelogic_dagster.orchestration.metadata import good_metadata, quarantine_metadata
 from lakelogic_dagster.orchestration.ordering import wait_for
+from lakelogic_dagster.orchestration.provenance import as_before
 from lakelogic_dagster.orchestration.resource import LakeResource, engine_for, lake_for
+from lakelogic_dagster.orchestration.sample import Privacy
 from lakelogic_dagster.runtime.links import find_links
+from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.runtime.runner import Outcome, Runner
 from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.storage.lake import Lake, Targets
-from lakelogic_dagster.storage.ledger.run_history import recent_runs
+from lakelogic_dagster.storage.ledger.run_history import recent_runs, record_run
+from lakelogic_dagster.storage.quarantine.stats import rows_by_source
 
 __all__ = ["Step", "errors_as_failures", "written_assets"]
 
@@ -51,21 +58,44 @@ class Step:
             lake = lake_for(contract, self._resource)
             targets = lake.targets(contract)
             outcome = self._run(given, lake, targets)
-            report = outcome.report
+            report = discreet(outcome.report)
             context.log.info(report.summary())
+            place = _held_back(contract, report, targets) if report.gates else ""
+            results = {result.check_name: result for result in self._checks.results(report, place)}
             if context.selected_asset_keys:
-                yield from self._materializations(outcome, targets)
-            results = {result.check_name: result for result in self._checks.results(report)}
-            is_idle = not (report.inputs or report.gates or report.partition)
-            if is_idle and any(not run.published for run in recent_runs(targets.good, 1)):
-                results[GATE] = self._checks.still_gated()
+                last = (
+                    LastBatch() if report.counts.source else LastBatch.recalled(targets.good, self._partition)
+                )
+                if report.counts.source and report.published:
+                    self._checks.noted(report, results.values()).keep(targets.good, self._partition)
+                results = {result.check_name: result for result in self._checks.repeated(last)} | results
+                yield from self._materializations(replace(outcome, report=report), targets, last)
+                yield from self._news_of_gate(report, targets)
         selected = {key.name for key in context.selected_asset_check_keys}
         yield from (result for name, result in results.items() if name in selected)
-        # The check fails the step, and the quarantine's metadata tells alerts why.
-        is_told = GATE in selected and contract.quarantine.enabled
-        if report.gates and context.selected_asset_keys and not is_told:
-            message = str(GateError(contract.name, report.gates))
-            raise dg.Failure(message, troubles(report), allow_retries=False)
+        # Left to the blocking check, the run's error would not say why.
+        if report.gates and (context.selected_asset_keys or GATE in selected):
+            message = str(GateError(contract.name, report.gates)) + place
+            raise dg.Failure(
+                message, troubles(report) if context.selected_asset_keys else {}, allow_retries=False
+            )
+
+    def _news_of_gate(self, report: Report, targets: Targets) -> Iterator[dg.AssetMaterialization]:
+        """A closed gate keeps the overview's own step from running, and one that opens may start no run."""
+        layout, runs = self._layout, recent_runs(targets.good, 2)
+        # A run without input leaves no record, and nor does one that is gated before there is a table.
+        if any(not one.published for one in runs[-1:]) != bool(report.gates):
+            record_run(targets.good, report.as_record())
+        earlier = [one for one in runs if one.run_id != report.run_id][-1:]
+        has_news = report.gates or any(not one.published for one in earlier)
+        if (
+            has_news
+            and layout.overview
+            and layout.options_of(self._contract).lake_key == layout.options.lake_key
+        ):
+            spec, metadata = layout.overview
+            tags = as_before(self._context.instance, spec, None)
+            yield dg.AssetMaterialization(spec.key, metadata=metadata(self._resource), tags=tags)
 
     def _refuse_other_selections(self) -> None:
         """Before anything is written that could not be reported."""
@@ -129,15 +159,21 @@ class Step:
     def _partition(self) -> str | None:
         return self._context.partition_key if self._is_partitioned else None
 
-    def _materializations(self, outcome: Outcome, targets: Targets) -> Iterator[Any]:
+    def _materializations(self, outcome: Outcome, targets: Targets, last: LastBatch) -> Iterator[Any]:
         good, selected = self._layout.keys(self._contract)[0], self._context.selected_asset_keys
-        written = written_assets(self._contract, self._layout, outcome, targets, self._harmless)
+        privacy = Privacy.recalled(targets.quarantine)
+        if outcome.report.counts.source and self._contract.quarantine.enabled:
+            known, privacy = privacy, Privacy.of(self._contract, outcome.plan, self._harmless)
+            if privacy != known:
+                privacy.keep(targets.quarantine)
+        written = written_assets(self._contract, self._layout, outcome, targets, privacy)
+        idle = {"last_batch": f"This run had no new rows. In {last.run}: {last.counts}."} if last.run else {}
         # Dagster wants the good asset first where the quarantine depends on it, by an earlier partition.
         reads_itself = any(dep.asset_key == good for dep in self._layout.specs(self._contract)[-1].deps)
         for key in sorted(written, key=lambda key: (key not in selected, reads_itself and key != good)):
             version = data_version(targets.good if key == good else targets.quarantine)
             own = self._returned if key == good else Returned()
-            metadata = {**own.metadata, **troubles(outcome.report), **written[key]}
+            metadata = {**own.metadata, **troubles(outcome.report), **idle, **written[key]}
             # Dagster refuses a result for an asset that is not selected, but takes the plain event.
             if key in selected:
                 yield dg.MaterializeResult(
@@ -157,19 +193,26 @@ class Step:
         return tags
 
 
+def _held_back(contract: Contract, report: Report, targets: Targets) -> str:
+    """A sentence on the inputs, those with the most bad rows first."""
+    has_rows = contract.quarantine.enabled and report.counts.quarantined
+    bad = rows_by_source(targets.quarantine.open(), report.run_id) if has_rows else Counter()
+    names = sorted(report.inputs, key=lambda name: -bad[name])
+    described = [f"{name} ({bad[name]:,} quarantined)" if bad[name] else name for name in names]
+    return f" Held back: {some_of(described)}." if described else ""
+
+
 def written_assets(
     contract: Contract,
     layout: Layout,
     outcome: Outcome,
     targets: Targets,
-    harmless: Collection[str] | None = None,
+    privacy: Privacy,
 ) -> Written:
-    """The metadata of each asset that was written, quarantine first. A sample keeps to `harmless` columns."""
+    """The metadata of each asset that was written, quarantine first."""
     report, keys, assets = outcome.report, layout.keys(contract), {}
     if contract.quarantine.enabled:
-        assets[keys[1]] = quarantine_metadata(
-            contract, layout, report, outcome.plan, targets.quarantine.open(), harmless
-        )
+        assets[keys[1]] = quarantine_metadata(contract, layout, targets.quarantine.open(), privacy, report)
     if report.published:
         assets[keys[0]] = good_metadata(contract, layout, report, outcome.plan, targets.good.open())
     return assets

@@ -8,6 +8,7 @@ import dagster as dg
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import ContractError, GateError, LakeLogicError, first_line
+from lakelogic_dagster.operations.quarantine.privacy import discreet_text
 
 
 @contextmanager
@@ -15,7 +16,9 @@ def errors_as_failures() -> Iterator[None]:
     try:
         yield
     except LakeLogicError as error:
-        raise dg.Failure(str(error), allow_retries=not isinstance(error, ContractError | GateError)) from None
+        # A contract's faults quote the contract. Any other error may quote a row.
+        message = str(error) if isinstance(error, ContractError) else discreet_text(str(error))
+        raise dg.Failure(message, allow_retries=not isinstance(error, ContractError | GateError)) from None
 
 
 @contextmanager

@@ -29,6 +29,7 @@ from lakelogic_dagster.runtime.waiting import WaitingFile, waiting_files
 from lakelogic_dagster.sources.inputs import short_digest
 
 _FILES_TAG, _SETTING_TAG = "lakelogic/files", "lakelogic/setting"
+_NO_FILES = "none"
 _FIRST_WAIT, _LONGEST_WAIT = 60, 3600
 _PARTITIONS_AT_ONCE = 10
 
@@ -64,6 +65,7 @@ def _outcomes(
     for file in files:
         by_partition[file.partition].append(f"{file.name} {file.stamp}")
     if not by_partition:
+        yield from _after_withdrawal(instance, one)
         return
     setting, slices = _setting(instance, one), one.contract.partitioning
     # Whatever started them.
@@ -81,6 +83,18 @@ def _outcomes(
             outcome = _attempt(instance, one, partition, tags | {_SETTING_TAG: setting})
             busy |= {partition} if isinstance(outcome, dg.RunRequest) else set()
             yield outcome
+
+
+def _after_withdrawal(instance: dg.DagsterInstance, one: ContractAssets) -> Iterator[dg.RunRequest]:
+    """Files that a gate held back are gone, and only a run turns its check green."""
+    if one.contract.partitioning:
+        return
+    for record in instance.get_asset_records(one.keys[-1:]):
+        run = instance.get_run_record_by_id(record.asset_entry.last_run_id or "")
+        is_due = run and run.dagster_run.is_failure and run.dagster_run.tags.get(_FILES_TAG) != _NO_FILES
+        if run and is_due and _was_gated(instance, one, run):
+            key, tags = f"{_NO_FILES} {run.dagster_run.run_id}", {_FILES_TAG: _NO_FILES}
+            yield dg.RunRequest(key, tags=tags, asset_selection=list(one.keys))
 
 
 def _attempt(

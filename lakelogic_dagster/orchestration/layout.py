@@ -1,6 +1,6 @@
 """Where a project's contracts stand in the asset graph."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -58,6 +58,8 @@ class Layout:
         self._rules: dict[str, Rulebook] = {}
         self.made: dict[str, dg.AssetsDefinition] = {}
         self.source_nodes: list[dg.AssetSpec] = []
+        # If the project has one: its spec, and what gives its metadata.
+        self.overview: tuple[dg.AssetSpec, Callable[[LakeResource], dict[str, Any]]] | None = None
 
     def options_of(self, contract: Contract) -> Options:
         function = self.functions.get(contract.name)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 import dagster as dg
 
 from lakelogic_dagster.orchestration.jobs import failed_steps
+from lakelogic_dagster.orchestration.layout import contract_assets_in
 
 # An hour in all, as nothing tells of a step that was skipped.
 _PAUSE_SECONDS, _MOST_PAUSES = 5, 720
@@ -38,6 +39,56 @@ def wait_for(
         raise dg.RetryRequested(_MOST_PAUSES, _PAUSE_SECONDS) from dg.Failure(
             f"Waiting for {name}. Select it with its quarantine, and Dagster orders the steps."
         )
+
+
+def guarded(
+    assets: Sequence[dg.AssetsDefinition | dg.AssetSpec],
+    contracts: Sequence[Sequence[dg.AssetKey]],
+    name: str,
+) -> dg.Definitions:
+    """An asset that only names a table in `deps` runs none of our code, and so cannot be made to wait.
+
+    A hook gives it a resource, which refuses such a run before the asset starts. `name` is for both.
+    """
+    quarantines = {keys[0]: keys[1] for keys in contracts if len(keys) == 2}
+    named = [_only_named(one) & quarantines.keys() for one in assets]
+    pairs = [
+        (key, good)
+        for one, tables in zip(assets, named, strict=True)
+        if isinstance(one, dg.AssetsDefinition)
+        for key in one.keys
+        for good in tables
+    ]
+
+    @dg.resource(description="Refuses a run in which an asset could pass a contract's closed gate.")
+    def guard(context: dg.InitResourceContext) -> None:
+        assert context.instance and context.run
+        keys = [key for reader, good in pairs for key in (reader, good, quarantines[good])]
+        planned = _planned(list(dict.fromkeys(keys)), context.instance, context.run)
+        for reader, good in pairs:
+            if reader in planned and quarantines[good] in planned and good not in planned:
+                raise dg.Failure(
+                    f"{reader.to_user_string()} would not wait for the gate of {good.to_user_string()}, "
+                    "which this run writes by its quarantine alone. Select both of the contract's assets.",
+                    allow_retries=False,
+                )
+
+    hook = dg.success_hook(name=name, required_resource_keys={name})(lambda context: None)
+    return dg.Definitions(
+        assets=[
+            one.with_hooks({hook}) if tables and isinstance(one, dg.AssetsDefinition) else one
+            for one, tables in zip(assets, named, strict=True)
+        ],
+        resources={name: guard} if pairs else {},
+    )
+
+
+def _only_named(asset: dg.AssetsDefinition | dg.AssetSpec) -> set[dg.AssetKey]:
+    if not isinstance(asset, dg.AssetsDefinition) or not asset.is_executable or contract_assets_in([asset]):
+        return set()
+    # Dagster does not say in public which input stands for which key.
+    has_deps = any(one.dagster_type.is_nothing for one in asset.node_def.input_defs)
+    return set(asset.dependency_keys if has_deps else ())
 
 
 def _planned(

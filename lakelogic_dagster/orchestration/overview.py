@@ -1,8 +1,9 @@
 """One asset that tabulates every contract's latest counts and what its quarantine holds."""
 
 import datetime
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dagster as dg
 
@@ -33,28 +34,30 @@ def overview_asset(built: Sequence[ContractAssets], layout: Layout) -> dg.Assets
         deps=[one.keys[-1] for one in built],
         description="Every contract's latest counts, and what its quarantine holds.",
         group_name="overview",
-        # A closed gate stops this step of its own run, which is when it is wanted most.
         automation_condition=when.any_deps_updated().since_last_handled() & ~when.in_progress(),
     )
     spec = layout.translated("overview", None, draft)
 
     @dg.multi_asset(name=identifier(spec.key.path), specs=[spec], required_resource_keys={options.lake_key})
     def overview(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        now = datetime.datetime.now(datetime.UTC)
-        lines = [_line(one, getattr(context.resources, options.lake_key), now) for one in built]
-        lines.sort(key=lambda line: (not line.problem, not line.is_gated, -line.held.rows, line.cells[0]))
-        oldest = min((line.held.since for line in lines if line.held.since), default=None)
-        problems = " ".join(line.problem for line in lines if line.problem)
-        return dg.MaterializeResult(
-            metadata={
-                "contracts": markdown.table(_HEADER, (line.cells for line in lines), problems),
-                "active_rows": sum(line.held.rows for line in lines),
-                "gated_contracts": sum(line.is_gated for line in lines),
-                **({"active_since": dg.MetadataValue.timestamp(oldest)} if oldest else {}),
-            }
-        )
+        return dg.MaterializeResult(metadata=_metadata(built, getattr(context.resources, options.lake_key)))
 
+    layout.overview = spec, functools.partial(_metadata, tuple(built))
     return overview
+
+
+def _metadata(built: Sequence[ContractAssets], resource: LakeResource) -> dict[str, Any]:
+    now = datetime.datetime.now(datetime.UTC)
+    lines = [_line(one, resource, now) for one in built]
+    lines.sort(key=lambda line: (not line.problem, not line.is_gated, -line.held.rows, line.cells[0]))
+    oldest = min((line.held.since for line in lines if line.held.since), default=None)
+    problems = " ".join(line.problem for line in lines if line.problem)
+    return {
+        "contracts": markdown.table(_HEADER, (line.cells for line in lines), problems),
+        "active_rows": sum(line.held.rows for line in lines),
+        "gated_contracts": sum(line.is_gated for line in lines),
+        **({"active_since": dg.MetadataValue.timestamp(oldest)} if oldest else {}),
+    }
 
 
 def _line(one: ContractAssets, resource: LakeResource, now: datetime.datetime) -> _Line:

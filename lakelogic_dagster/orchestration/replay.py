@@ -16,11 +16,12 @@ from lakelogic_dagster.orchestration.automation import data_version
 from lakelogic_dagster.orchestration.execution import written_assets
 from lakelogic_dagster.orchestration.failures import errors_as_failures
 from lakelogic_dagster.orchestration.layout import ContractAssets, Layout
-from lakelogic_dagster.orchestration.metadata import reasons_held, records
+from lakelogic_dagster.orchestration.metadata import quarantine_metadata
+from lakelogic_dagster.orchestration.provenance import as_before
 from lakelogic_dagster.orchestration.resource import LakeResource, engine_for, lake_for
+from lakelogic_dagster.orchestration.sample import Privacy
 from lakelogic_dagster.runtime.outcome import Outcome
 from lakelogic_dagster.storage.lake import Targets
-from lakelogic_dagster.storage.quarantine.stats import held_in
 
 
 class _Rows(dg.Config):
@@ -113,24 +114,19 @@ def _report(
 ) -> None:
     """After each commit, so that a later failure hides none."""
     good, quarantine = layout.specs(contract)
+    privacy = Privacy.recalled(targets.quarantine)
     if outcome:
-        written = written_assets(contract, layout, outcome, targets)
-        # The rows that still fail belong to the runs that read them.
-        written[quarantine.key].pop("sample", None)
+        written = written_assets(contract, layout, outcome, targets, privacy)
     else:
-        held = held_in(targets.quarantine.open())
-        written = {quarantine.key: {"dagster/row_count": held.rows, "dagster/uri": str(targets.quarantine)}}
-        if held.since:
-            reasons = records(["reason", "rows"], reasons_held(held, layout.rules(contract)))
-            written[quarantine.key] |= {
-                "active_since": dg.MetadataValue.timestamp(held.since),
-                "active_reasons": reasons,
-            }
+        written = {
+            quarantine.key: quarantine_metadata(contract, layout, targets.quarantine.open(), privacy, None)
+        }
     if good.partitions_def and partition is None:
         # Rows without a date are in no partition, and a materialization would need one.
         context.log_event(dg.AssetObservation(quarantine.key, metadata=written[quarantine.key]))
         return
     for key, metadata in written.items():
         version = data_version(targets.good if key == good.key else targets.quarantine)
-        tags = {"dagster/data_version": version.value, "dagster/code_version": good.code_version or ""}
+        before = as_before(context.instance, good if key == good.key else quarantine, partition)
+        tags = {**before, "dagster/data_version": version.value}
         context.log_event(dg.AssetMaterialization(key, metadata=metadata, partition=partition, tags=tags))

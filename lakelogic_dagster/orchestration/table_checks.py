@@ -7,7 +7,7 @@ import dagster as dg
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import ContractError, Fault
-from lakelogic_dagster.orchestration.checks import Checks
+from lakelogic_dagster.orchestration.checks import Checks, discreet
 from lakelogic_dagster.orchestration.failures import errors_as_failures, refusals_as_faults
 from lakelogic_dagster.orchestration.inputs import handed_in, stored_inputs
 from lakelogic_dagster.orchestration.io_manager import SOURCE
@@ -84,7 +84,7 @@ def build_contract_checks(
             with engine_for(loaded, resource) as engine:
                 links = find_links(loaded, project, lake)
                 runner = Runner(judge, engine, inputs, links, run_id=context.run.run_id)
-                report = runner.validate(keep_rows=False).report
+                report = discreet(runner.validate(keep_rows=False).report)
         selected = {one.name for one in context.selected_asset_check_keys}
         yield from (result for result in checks.results(report) if result.check_name in selected)
 

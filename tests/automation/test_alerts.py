@@ -131,7 +131,7 @@ def test_a_function_that_raises_is_called_again_for_that_alert_alone():
 
 
 def test_a_table_that_goes_stale_while_nothing_runs_fails_its_check_and_is_told_once(monkeypatch):
-    write("contracts/in/1.csv", "id\n1\n")
+    write("contracts/in/1.csv", "id,at\n1,\n")
     daemon = Listener(definitions(reading("a", "in", service_levels={"freshness": "1h"})))
     policy = daemon.defs.resolve_assets_def("a").get_asset_spec(dg.AssetKey("a")).freshness_policy
     assert policy == dg.FreshnessPolicy.time_window(datetime.timedelta(hours=1))

@@ -80,6 +80,15 @@ def test_a_gated_file_rests_until_something_changes(monkeypatch, gate):
     assert (tick(daemon), published("id", "a")) == ([True], [1, 2])
 
 
+@pytest.mark.parametrize("gate", [{"max_ratio": 0.1}, {"enabled": False}])
+def test_withdrawing_a_gated_file_starts_one_run_that_opens_the_gate(gate):
+    bad = write("contracts/in/1.csv", "id\nx\n")
+    daemon = Daemon(watching(quarantine=gate))
+    assert tick(daemon) == [False]
+    bad.unlink()
+    assert [tick(daemon), tick(daemon)] == [[True], []]
+
+
 def test_no_run_starts_while_another_of_the_contract_is_unfinished(monkeypatch):
     write("contracts/in/1.csv", "id\n1\n")
     defs = definitions(reading("a", "in", schedule={"trigger": "new_files", "cron": "daily"}))

@@ -214,7 +214,7 @@ def test_a_personal_column_that_the_function_renames_stays_out_of_the_sample():
     sample = launch(alone(upstream, orders)).assets["orders_quarantine"]["sample"]
     assert "-7" in sample
     assert "kim" not in sample
-    assert "personal: contact, age, loud." in sample
+    assert "undeclared: contact, age, loud." in sample
 
 
 def test_a_change_that_the_contract_cannot_follow_is_refused_before_a_write():

@@ -133,14 +133,15 @@ def test_an_asset_with_partitions_is_taken_whole():
 
 
 def test_personal_data_stays_known_through_an_asset_source():
-    write("landing/a.csv", "id,email\n1,kim@example.com\n")
+    write("landing/a.csv", "id,email\n1,akim\n")
     people = contract_of(
         {"id": "integer", "email": {"type": "string", "pii": True}},
         dataset="people",
         source={"path": "../landing"},
     )
     strict = contract_of(
-        rules={"never": "id < 0"},
+        {"id": "integer", "email": "string"},
+        {"never": "id < 0"},
         source={"type": "asset", "path": "people"},
         materialization={"strategy": "append"},
     )

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from dagster_duckdb import DuckDBResource
-from dagster_support import QUIET, definitions, launch
+from dagster_support import QUIET, definitions, failure_of, launch
 from support import contract_of, published, quarantined, write
 
 from lakelogic_dagster import LakeResource, build_contract_assets
@@ -96,26 +96,57 @@ def test_a_writer_that_loses_a_row_fails_reconciliation_and_nothing_is_published
 
 def test_no_new_input_leaves_the_checks_and_lets_downstream_run(caplog):
     defs = definitions(bronze(), GOLD)
-    launch(defs, dg.AssetSelection.assets("bronze"))
+    first = launch(defs, dg.AssetSelection.assets("bronze"))
     run = launch(defs)
     assert run.result.success
-    assert [key for key in run.checks if key[0] == "bronze"] == [("bronze", "up_to_date"), ("bronze", "gate")]
+    passed = {name: one.passed for (asset, name), one in run.checks.items() if asset == "bronze"}
+    assert passed == {name: one.passed for (_, name), one in first.checks.items()}
+    rule = run.checks["bronze", "not_negative"]
+    assert rule.description.startswith("1 of 3 rows quarantined. That was the last batch, in run ")
+    assert (rule.passed, "failed_rows" in rule.metadata) == (False, False)
     assert "emitted no result" not in caplog.text
     assert (run.assets["bronze_quarantine"]["dagster/row_count"], published("total", "gold")) == (2, [12.0])
 
 
-def test_no_new_input_does_not_turn_a_closed_gate_green():
+def test_a_rule_that_was_edited_since_the_last_batch_has_no_result():
+    launch(definitions(bronze()))
+    edited = bronze()
+    edited["quality"]["row_rules"][0]["sql"] = "amount >= 6"
+    checks = launch(definitions(edited)).checks
+    assert (("bronze", "not_negative") in checks, ("bronze", "id_required") in checks) == (False, True)
+
+
+def test_a_gate_names_its_reason_and_file_and_opens_when_that_is_withdrawn():
     defs = definitions(bronze(quarantine={"max_ratio": 0.5}), GOLD)
     launch(defs)
-    bad = write("landing/b.csv", "id,email,amount\n9,,-1\n")
-    assert not launch(defs).result.success
-    bad.unlink()
+    good, bad = write("landing/b.csv", "id,amount\n8,1\n"), write("landing/c.csv", "id,amount\n9,-1\n10,-1\n")
+    gated = launch(defs)
+    said = f"quarantine.max_ratio allows 50.0%. Held back: {bad.resolve()} (2 quarantined), {good.resolve()}."
+    assert failure_of(gated).endswith(said) and gated.checks["bronze", "gate"].description.endswith(said)
+    good.unlink(), bad.unlink()
     run = launch(defs)
-    assert (run.checks["bronze", "gate"].passed, run.result.success, "gold" in run.assets) == (
-        False,
-        True,
-        True,
-    )
+    assert run.checks["bronze", "gate"].passed and run.result.success and "gold" in run.assets
+
+
+@pytest.mark.parametrize("selected", [["bronze"], ["bronze", "bronze_quarantine"], ["bronze_quarantine"]])
+@pytest.mark.parametrize("with_checks", [True, False])
+def test_an_asset_that_only_names_the_table_does_not_run_behind_a_gate(selected, with_checks):
+    @dg.asset(deps=["bronze", "other"], op_tags={"dagster/priority": 1})
+    def report():
+        pass
+
+    @dg.asset
+    def other():
+        pass
+
+    defs = definitions(bronze(quarantine={"max_ratio": 0.1}), options={"assets": [report, other]})
+    selection = dg.AssetSelection.assets(*selected, "report", "other")
+    run = launch(defs, selection if with_checks else selection.without_checks())
+    assert not run.result.success and "report" not in run.assets
+    if "bronze" not in selected:
+        assert any("Select both of the contract's assets" in str(one) for one in run.result.all_events)
+    write("landing/a.csv", "id,amount\n1,1\n")
+    assert "report" in launch(defs).assets
 
 
 @pytest.mark.parametrize("max_ratio", [0.1, 0.9])

@@ -102,14 +102,35 @@ def test_the_quarantine_says_how_many_why_and_since_when_also_after_an_idle_run(
     write("landing/b.csv", "id\n-3\n")
     assert "| positive | \\-3 | b.csv:1 |" in launch(defs).assets["sample_quarantine"]["sample"]
     idle = launch(defs).assets["sample_quarantine"]
-    assert (idle["quarantined_rows"], idle["dagster/row_count"], "sample" in idle) == (0, 5, False)
+    assert (idle["new_inputs"], idle["dagster/row_count"]) == (0, 5)
+    assert "| positive | \\-3 | b.csv:1 |" in idle["sample"]
+    assert idle["last_batch"].endswith("UTC: 1 source = 0 good + 1 quarantined.")
     assert start <= idle["active_since"] == first["active_since"] <= between
     assert [(one.data["reason"], one.data["rows"]) for one in idle["active_reasons"].records] == [
         ("positive", 3),
         ("Malformed record", 1),
         ("Type Mismatch: id cannot be cast to integer", 1),
     ]
-    assert '{"id":"x"}' in first["sample"]
+    assert "cast to integer | x | a.csv:3 |" in first["sample"]
+
+
+@pytest.mark.parametrize("table_format", ["delta", "parquet"])
+def test_rows_keep_their_age_when_a_run_reads_them_again(table_format):
+    fields, how = {"id": "integer"}, {"strategy": "overwrite"}
+    above = landed("id\n1\n-1\n", fields, dataset="above", materialization=how, lineage={"enabled": True})
+    keys = {"source": {"path": "table:above"}, "quarantine": {"format": table_format}}
+    defs = definitions(above, contract_of(fields, {"positive": "id > 0"}, **keys))
+
+    def since(text):
+        write("landing/a.csv", f"id\n{text}")
+        return launch(defs).assets["sample_quarantine"].get("active_since")
+
+    first = since("1\n-1\n")
+    assert since("2\n-2\n-1\n") == first
+    second = since("2\n-2\n")
+    assert first < second == since("3\n-2\n")
+    assert since("3\n") is None
+    assert since("3\n-2\n") > second
 
 
 def sample_of(*contracts, **options):
@@ -120,14 +141,14 @@ def test_the_sample_is_capped_and_shows_each_kind_of_failure():
     contract = landed("id\n" + "-1\n" * 50 + "x\n", {"id": "integer"}, {"positive": "id > 0"})
     sample = sample_of(contract, sample_rows=3)
     assert (sample.count("| positive |"), sample.count("Type Mismatch")) == (2, 1)
-    assert sample.endswith("3 of 51 from this run.")
+    assert sample.endswith("The newest 3 of 51 active.")
     write("landing/b.csv", "id\n-2\n")
     assert sample_of(contract, sample_rows=0) is None
 
 
 def test_data_stays_text_in_the_sample():
     cells = ["![x](/a.png)", "<b>a|b</b>", "see https://example.com/a\\|b `c`", "a" * 500]
-    sample = sample_of(landed("text\n" + "\n".join(cells), rules={"never": "text = ''"}))
+    sample = sample_of(landed("text\n" + "\n".join(cells[::-1]), {"text": "string"}, {"never": "text = ''"}))
     assert [line.split(" | ")[1] for line in sample.splitlines()[2:6]] == [
         r"\!\[x\](/a.png)",
         r"\<b\>a\|b\</b\>",
@@ -140,7 +161,7 @@ def test_data_stays_text_in_the_sample():
     ("text", "fields", "steps"),
     [
         ("id,email\n-1,SECRET\nSECRET,a\n1,SECRET,3\n", {"email": PII}, []),
-        ("id,e_mail_address\n-1,SECRET\n", {"email": PII}, []),
+        ("id,email,e_mail_address\n-1,,SECRET\n", {"email": PII}, []),
         (
             "id,contact\n-1,SECRET\n",
             {"contact": "string", "email": PII},
@@ -163,13 +184,68 @@ def test_the_sample_hides_whatever_may_be_personal(text, fields, steps):
 def test_the_sample_hides_an_upstream_personal_column_that_is_not_published():
     people = landed("id,email\n-1,SECRET\n1,a\n", {"id": "integer", "email": PII}, dataset="people")
     counted = contract_of(
-        rules={"positive": "id > 0"},
-        sql="SELECT count(email) AS email FROM source",
+        {"id": "integer", "email": "string"},
+        {"positive": "id > 0"},
+        sql="SELECT id, 'none' AS email FROM source",
         source={"path": "table:people"},
     )
     sample = sample_of(people, counted)
     assert "| positive | \\-1 |" in sample
     assert "SECRET" not in sample
+
+
+def test_the_sample_has_the_newest_rows():
+    contract = landed("id\n" + "-1\n" * 500, {"id": "integer"}, {"positive": "id > 0"})
+    write("landing/b.csv", "id\n-2\n-3\n")
+    lines = sample_of(contract, sample_rows=3).splitlines()[2:5]
+    assert [line.split()[-2] for line in lines] == ["b.csv:2", "b.csv:1", "a.csv:500"]
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("id,note\nSECRET@example.com,hello\n", {}),
+        ("id,note,contact\n-1,hello,SECRET\n", {}),
+        ("id,note\n-1,write to SECRET@example.com\n", {}),
+        ("id,note\n-1,hello,SECRET\n", {}),
+        ("id,note,SECRET@example.com\n-1,hello,a\n", {}),
+        ("1,SECRET@example.com\n2,hello\n", {}),
+        ("id,note,name\n1,SECRET,ok\n", {"name": PII, "note": {"type": "string", "max_length": 2}}),
+        ("id,note,name\n1,SECRET,ok\n", {"name": {**PII, "accepted_values": ["Kim"]}}),
+    ],
+)
+def test_no_stray_personal_value_reaches_dagsters_storage(text, fields):
+    contract = landed(text, {"id": "integer", "note": "string", **fields}, {"positive": "id > 0"})
+    defs, instance = definitions(contract), dg.DagsterInstance.ephemeral()
+    for _ in ("with input", "without"):
+        run = launch(defs, instance=instance)
+        assert (
+            "sample" in run.assets["sample_quarantine"] if text.startswith("id") else not run.result.success
+        )
+        assert "secret" not in repr(instance.all_logs(run.result.run_id)).lower()
+
+
+def test_a_run_without_input_still_knows_what_is_personal_upstream():
+    people = landed("id,name\n-1,SECRET\n", {"id": "integer", "name": PII}, dataset="people")
+    source = {"path": "table:people", "load_mode": "incremental"}
+    below = contract_of({"id": "integer", "name": "string"}, {"positive": "id > 0"}, source=source)
+    first, idle = (launch(definitions(people, below)).assets["sample_quarantine"] for _ in range(2))
+    assert idle["new_inputs"] == 0 and "SECRET" not in idle["sample"]
+    assert all(idle[key] == first[key] for key in ("sample", "dagster/column_schema"))
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+def test_the_overview_follows_a_gate_that_closes_and_opens(has_table):
+    contract = landed("id\n1\n", {"id": "integer"}, quarantine={"max_ratio": 0.1})
+    defs = definitions(contract, options={"overview": True})
+    if has_table:
+        launch(defs)
+    bad = write("landing/b.csv", "id\nx\n")
+    assert launch(defs).assets["contracts_overview"]["gated_contracts"] == 1
+    bad.unlink()
+    alone = dg.AssetSelection.assets("sample")
+    assert launch(defs, alone).assets["contracts_overview"]["gated_contracts"] == 0
+    assert "contracts_overview" not in launch(defs, alone).assets
 
 
 def test_the_overview_lists_the_worst_first():

@@ -1,4 +1,5 @@
 import dagster as dg
+import pytest
 from dagster_support import QUIET, definitions, launch
 from quarantine_support import Shop
 from support import contract_of, published, write
@@ -36,6 +37,26 @@ def test_counts_follow_a_replay_and_a_discard_and_downstream_follows_too():
         ("sample_quarantine", None, 0)
     ]
     assert published("id") == [1, 2]
+
+
+@pytest.mark.parametrize(("verb", "config"), [("replay", {}), ("discard", {"reason": "No use"})])
+def test_the_assets_stay_synced_and_keep_their_columns(verb, config):
+    def latest():
+        keys = map(dg.AssetKey, ("sample", "sample_quarantine"))
+        return [instance.get_latest_materialization_event(key).asset_materialization for key in keys]
+
+    def inputs(event):
+        return {name: one for name, one in event.tags.items() if "input_" in name or "code_" in name}
+
+    shop = Shop(source={"path": "../in"}).deliver("a", "1,1", "2,x", "3,-1")
+    defs, instance = definitions(shop.contract), dg.DagsterInstance.ephemeral()
+    launch(defs, instance=instance)
+    before = latest()
+    assert start(defs, verb, instance, rule="enough", **config).success
+    after = latest()
+    assert list(map(inputs, after)) == list(map(inputs, before)) and len(inputs(after[1])) > 1
+    assert after[1] != before[1] and after[1].metadata["dagster/column_schema"].value.columns[0].name == "id"
+    assert ("a.csv:3" in after[1].metadata["sample"].value) == (verb == "replay")
 
 
 def test_a_replay_materializes_the_partition_of_its_rows():

@@ -14,16 +14,17 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.errors import StorageError
-from lakelogic_dagster.plan.quarantine import ACTIVE, STATE_COLUMN
+from lakelogic_dagster.plan.quarantine import ACTIVE, RAW_COLUMN, ROW_COLUMN, SOURCE_COLUMN, STATE_COLUMN
 from lakelogic_dagster.sources.delta import DataFile
 from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.storage.quarantine import ages
 from lakelogic_dagster.storage.staging import staging_for
 from lakelogic_dagster.storage.tables import parquet
 from lakelogic_dagster.storage.tables.rows import FileRows
 from lakelogic_dagster.storage.tables.table import Table
 
 ERRORS, _RUN, _PROCESSED = "_lakelogic_errors", "_lakelogic_run_id", "_lakelogic_processed_at"
-_COUNTS, _FORMAT = "active.json", 1
+_COUNTS, _FORMAT = "active.json", 2
 # What follows these in a reason differs from row to row.
 KINDS = (
     "Malformed record|Unknown fields present|Outside the partition|Duplicate delivery"
@@ -37,36 +38,47 @@ class Held:
     """Of the active rows."""
 
     rows: int = 0
-    # When the oldest was quarantined.
+    # When the oldest was first quarantined.
     since: datetime.datetime | None = None
     reasons: Counter[str] = field(default_factory=Counter)
+    # When the newest were, and the files that have those.
+    latest: datetime.datetime | None = None
+    newest_files: list[DataFile] = field(default_factory=list, compare=False)
 
     def add(self, other: "Held") -> None:
         self.rows += other.rows
         self.since = min(filter(None, [self.since, other.since]), default=None)
+        self.latest = max(filter(None, [self.latest, other.latest]), default=None)
         self.reasons.update(other.reasons)
 
 
 def held_in(quarantine: Table, *, remember: bool = False) -> Held:
     """A Delta table's files never change, so with `remember` no later call reads these again."""
     known = _recalled(quarantine)
-    found = {one.name: known.get(one.name) or _held_in_file(quarantine, one) for one in quarantine.data_files}
-    if remember and found != known and quarantine.target.format == "delta":
-        _remember(quarantine, found)
+    files, names = quarantine.data_files, quarantine.files
+    found = {name: known[name] for name in names if name in known}
+    if not len(known) == len(found) == len(names) or not names:
+        records = ages.Ages(quarantine.target.own_folder, found)
+        found |= {one.name: _held_in_file(quarantine, one, records) for one in files if one.name not in found}
+        if remember and (names or records.has_ended):
+            _remember(quarantine, found, records)
     held = Held()
     for one in found.values():
         held.add(one)
+    held.newest_files = [one for one in files if held.latest and found[one.name].latest == held.latest]
     return held
 
 
-def _held_in_file(quarantine: Table, file: DataFile) -> Held:
+def _held_in_file(quarantine: Table, file: DataFile, records: ages.Ages) -> Held:
     held = Held()
-    for rows in _active(quarantine, file, [ERRORS, _PROCESSED]):
+    for rows in _active(quarantine, file, [ERRORS, RAW_COLUMN]):
         reasons = Counter[str]()
         for one in pc.value_counts(pc.list_flatten(rows[ERRORS])).to_pylist():
             kind = _KIND.match(one["values"])
             reasons[kind[0] if kind else one["values"]] += one["counts"]
-        held.add(Held(rows.num_rows, pc.min(rows[_PROCESSED]).as_py().replace(tzinfo=datetime.UTC), reasons))
+        ends = (pc.min(records.of(file.name, rows)), pc.max(rows[_PROCESSED]))
+        since, latest = (one.as_py().replace(tzinfo=datetime.UTC) for one in ends)
+        held.add(Held(rows.num_rows, since, reasons, latest))
     return held
 
 
@@ -74,11 +86,12 @@ def _recalled(quarantine: Table) -> dict[str, Held]:
     """What is missing or damaged is counted again."""
     if quarantine.target.format != "delta" or not quarantine.data_files:
         return {}
+    moment = datetime.datetime.fromisoformat
     try:
         stored = json.loads((quarantine.target.own_folder / _COUNTS).read_bytes())
         return {
-            name: Held(rows, since and datetime.datetime.fromisoformat(since), Counter(reasons))
-            for name, (rows, since, reasons) in (
+            name: Held(rows, since and moment(since), Counter(reasons), latest and moment(latest))
+            for name, (rows, since, reasons, latest) in (
                 stored["files"] if stored["format"] == _FORMAT else {}
             ).items()
         }
@@ -86,45 +99,59 @@ def _recalled(quarantine: Table) -> dict[str, Held]:
         return {}
 
 
-def _remember(quarantine: Table, found: Mapping[str, Held]) -> None:
+def _remember(quarantine: Table, found: Mapping[str, Held], records: ages.Ages) -> None:
     """Whichever run writes last, each entry is true of its file. A failure only costs time."""
-    files = {
-        name: (one.rows, one.since and one.since.isoformat(), one.reasons) for name, one in found.items()
-    }
-    place = quarantine.target.own_folder / _COUNTS
+    files = {name: (one.rows, one.since, one.reasons, one.latest) for name, one in found.items()}
     with contextlib.suppress(OSError, StorageError), staging_for(quarantine.target) as staging:
-        (file := staging.scratch / _COUNTS).write_text(json.dumps({"format": _FORMAT, "files": files}))
-        place.move_here(file)
+        records.write(staging.scratch / ages.FILE)
+        if quarantine.target.format == "delta":
+            (staging.scratch / _COUNTS).write_text(
+                json.dumps({"format": _FORMAT, "files": files}, default=str)
+            )
+        for file in sorted(staging.scratch.iterdir(), reverse=True):
+            (quarantine.target.own_folder / file.name).move_here(file)
 
 
-def sample_of(quarantine: Table, run_id: str, columns: Sequence[str], most: int) -> list[dict[str, Any]]:
-    """Active rows of one run. Rows that fail in different ways come first, to show as many as there are."""
+def newest_rows(quarantine: Table, held: Held, columns: Sequence[str], most: int) -> list[dict[str, Any]]:
+    """Of the latest run that has active ones, its last records first, in as many different ways as fit."""
+    order = [(SOURCE_COLUMN, "descending"), (ROW_COLUMN, "descending")]
+    kept: list[pa.Table] = []
+    for rows in _newest(quarantine, held, [*columns, ERRORS, SOURCE_COLUMN, ROW_COLUMN]):
+        both = pa.concat_tables([*kept, rows])
+        kept = [both.take(pc.sort_indices(both, order)[: 100 * most])]
     alike: dict[tuple[str, ...], list[dict[str, Any]]] = {}
-    # The newest come first.
-    files = (one for one in reversed(quarantine.data_files) if _has_run(quarantine, one, run_id))
-    for rows in (rows for file in files for rows in _active(quarantine, file, [*columns, ERRORS], run_id)):
-        for row in rows.slice(0, 100 * most).to_pylist():
-            alike.setdefault(tuple(row[ERRORS]), []).append(row)
-        if sum(map(len, alike.values())) >= most:
-            break
+    for row in (row for rows in kept for row in rows.to_pylist()):
+        alike.setdefault(tuple(row[ERRORS]), []).append(row)
     return [rows[turn] for turn in range(most) for rows in alike.values() if turn < len(rows)][:most]
 
 
-def _has_run(table: Table, file: DataFile, run_id: str) -> bool:
-    with writing(table.path):
-        return run_id in parquet.distinct_texts(table.file(file.name), _RUN)
+def rows_by_source(quarantine: Table, run_id: str) -> Counter[str]:
+    """The active rows of one run."""
+    counts = Counter[str]()
+    with writing(quarantine.path):
+        files = [
+            one
+            for one in quarantine.data_files
+            if run_id in parquet.distinct_texts(quarantine.file(one.name), _RUN)
+        ]
+    for rows in (rows for file in files for rows in _active(quarantine, file, [SOURCE_COLUMN, _RUN])):
+        sources = rows[SOURCE_COLUMN].filter(pc.is_in(rows[_RUN], texts([run_id]))).drop_null()
+        counts.update({one["values"]: one["counts"] for one in pc.value_counts(sources).to_pylist()})
+    return counts
 
 
-def _active(
-    table: Table, file: DataFile, columns: Sequence[str], run_id: str | None = None
-) -> Iterator[pa.Table]:
-    schema = {
-        name: kind for name, kind in (table.schema or {}).items() if name in (*columns, STATE_COLUMN, _RUN)
-    }
+def _newest(quarantine: Table, held: Held, columns: Sequence[str]) -> Iterator[pa.Table]:
+    for rows in (rows for file in held.newest_files for rows in _active(quarantine, file, columns)):
+        latest = pc.max(rows[_PROCESSED])
+        if latest.as_py().replace(tzinfo=datetime.UTC) == held.latest:
+            yield rows.filter(pc.equal(rows[_PROCESSED], latest))
+
+
+def _active(table: Table, file: DataFile, columns: Sequence[str]) -> Iterator[pa.Table]:
+    wanted = (*columns, STATE_COLUMN, _PROCESSED)
+    schema = {name: kind for name, kind in (table.schema or {}).items() if name in wanted}
     with writing(table.path):
         for read in FileRows(table.file(file.name), file.size, 0, schema=schema).tables():
             rows = read.select(range(len(schema))).rename_columns(list(schema))
-            wanted = pc.is_in(rows[STATE_COLUMN], texts([ACTIVE]))
-            rows = rows.filter(pc.and_(wanted, pc.is_in(rows[_RUN], texts([run_id]))) if run_id else wanted)
-            if rows.num_rows:
+            if (rows := rows.filter(pc.is_in(rows[STATE_COLUMN], texts([ACTIVE])))).num_rows:
                 yield rows
