@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.partitions import Window
-from lakelogic_dagster.contract.source import Source, table_named_by
+from lakelogic_dagster.contract.source import table_named_by
 from lakelogic_dagster.contract.variables import expanded
 from lakelogic_dagster.errors import ContractError, Fault, SourceError
 from lakelogic_dagster.names import some_of, suggest
 from lakelogic_dagster.plan.project import Project
 from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
+from lakelogic_dagster.runtime.remote_inputs import landed_files, web_input
 from lakelogic_dagster.sources import web
 from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.dated_folders import DatedFolders
 from lakelogic_dagster.sources.files import FileInput
-from lakelogic_dagster.sources.finding import find_files, web_file
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
 from lakelogic_dagster.sources.personal_folders import hide_folders
@@ -70,7 +70,10 @@ def _of_source(
     if path is not None:
         file_format = None if source.is_delta else source.format
         found = _some(os.fspath(path), Path.cwd(), project, lake, file_format, contract)
-        found.is_listing, found.is_handed_in = False, PurePath(found[0].name).name == PurePath(path).name
+        found.is_listing, found.is_handed_in = (
+            False,
+            found.is_handed_in or PurePath(found[0].name).name == PurePath(path).name,
+        )
         return found
     if source.type == "database":
         from lakelogic_dagster.sources.databases.source import DatabaseInput
@@ -98,14 +101,9 @@ def _of_source(
 def _in_dated_folders(contract: Contract, folders: DatedFolders, lake: Lake, window: Window | None) -> Found:
     source = contract.source
     is_recursive = source.options.recursiveFileLookup is not False
-    listed = find_files(
-        locate(source.path or "", contract.resolve("."), lake.storage_options, SourceError),
-        pattern=source.file_pattern,
-        file_format=source.format,
-        is_recursive=is_recursive,
-        # All is listed, so that a file in the wrong place does not go unnoticed.
-        below=() if is_recursive else folders.glob(),
-    )
+    place = locate(source.path or "", contract.resolve("."), lake.storage_options, SourceError)
+    # All is listed, so that a file in the wrong place does not go unnoticed.
+    listed = landed_files(place, source.format, contract, lake, () if is_recursive else folders.glob())
     dated = [(one, folders.period_of(one.below)) for one in listed if isinstance(one, FileInput)]
     placed = [(one, period, folders.setting_against(period)) for one, period in dated if period]
     found = Found(
@@ -153,7 +151,7 @@ def _found(
     if table := table_named_by(written):
         return _contract_table(table, project, lake)
     if web.is_url(url := expanded(written)):
-        return Found([web_file(url, file_format)])
+        return web_input(url, file_format, owner, lake, is_own=not detects)
     place = locate(written, folder, lake.storage_options, SourceError)
     if file_format == "delta" or (detects and _has_delta_log(place)):
         from lakelogic_dagster.sources.delta import TableInput, open_snapshot
@@ -163,11 +161,7 @@ def _found(
         if snapshot := open_snapshot(place, SourceError):
             return _table(TableInput(str(place), place, snapshot), DeltaTarget(place), None, project)
         raise SourceError(f"{place}: there is no Delta table here. Check the path.")
-    source = owner.source if owner else Source.model_construct()
-    is_recursive = source.options.recursiveFileLookup is not False
-    found = Found(
-        find_files(place, pattern=source.file_pattern, file_format=file_format, is_recursive=is_recursive)
-    )
+    found = Found(landed_files(place, file_format, owner, lake))
     found.is_listing = True
     return found
 

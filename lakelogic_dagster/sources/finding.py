@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.names import suggest
-from lakelogic_dagster.sources import web
 from lakelogic_dagster.sources.copies import LocalCopy
 from lakelogic_dagster.sources.files import LocalFile, RemoteFile
 from lakelogic_dagster.sources.folder_columns import Folders
@@ -23,6 +22,17 @@ _DELTA_LOG = "_delta_log"
 _LITTER = ("thumbs.db", "desktop.ini", "_$folder$", "._copying_", ".crdownload")
 
 Parts = tuple[str, ...]
+
+
+class NotInStore(SourceError):
+    """Nothing has that key, or a key below it."""
+
+    def __init__(self, place: ObjectLocation) -> None:
+        super().__init__(
+            f"{place}: no such file or folder. Check the path. A folder that has had no file yet needs a "
+            "marker, such as an empty object named .keep."
+        )
+        self.place = place
 
 
 def _is_a_table(folder: object) -> SourceError:
@@ -112,14 +122,6 @@ def would_find(place: Location, name: str, *, pattern: str | None, is_recursive:
     return below == rest or (bool(below) and _Search(rest, pattern, is_recursive).takes(below))
 
 
-def web_file(url: str, file_format: str | None) -> Input:
-    from lakelogic_dagster.sources.downloading import download
-
-    name = web.shown(url)
-    copy = LocalCopy(name, functools.partial(download, url), is_repeatable=False)
-    return RemoteFile(name, copy, None, file_format, Folders())
-
-
 def _find_local(path: Path, search: _Search, file_format: str | None) -> list[Input]:
     if path.is_file():
         return [LocalFile(_canonical(path), file_format, Folders(path.parent.resolve().parts))]
@@ -168,28 +170,32 @@ def _walk(
 
 
 def _find_objects(place: ObjectLocation, search: _Search, file_format: str | None) -> list[Input]:
-    parts = PurePosixPath(place.key).parts
+    parts = tuple(place.key.split("/")) if place.key else ()
     exact = place.describe()
     # An object of no bytes may only mark a folder.
     if exact and exact.size:
         return [_remote_file(exact, file_format, Folders(parts[:-1]))]
     plain = _before_wildcard(parts)
     folder = ObjectLocation(place.bucket, "/".join(parts[:plain]))
-    search = replace(search, glob=(*parts[plain:], *search.glob))
-    # A glob's last part may be a file.
-    start = (*parts[:plain], *search.glob[: _before_wildcard(search.glob[:-1])])
-    objects = ObjectLocation(place.bucket, "/".join(start)).objects()
-    listed = {PurePosixPath(one.location.key).parts[plain:]: one for one in objects}
-    if exact and not listed and _is_file(exact):
+    objects = folder.objects()
+    if exact and not objects and PurePosixPath(place.key).suffix:
         return [_remote_file(exact, file_format, Folders(parts[:-1]))]
-    folders = {key[:length] for key in listed for length in range(len(key))}
+    if not (objects or exact or not plain or (plain < len(parts) and folder.describe())):
+        if place.as_written and place.bucket.odd_keys:
+            return _find_objects(ObjectLocation(place.bucket, place.as_written), search, file_format)
+        raise NotInStore(folder)
+    search = replace(search, glob=(*filter(None, parts[plain:]), *search.glob))
+    listed = [(tuple(filter(None, one.location.key.split("/")[plain:])), one) for one in objects]
+    folders = {key[:length] for key, _ in listed for length in range(len(key))}
     found: list[Input] = []
-    for key in sorted(key for key in listed if key not in folders and search.takes(key)):
+    for key, stored in sorted(listed, key=lambda pair: (pair[0], pair[1].location.key)):
+        if not key or (key in folders and not stored.size) or not search.takes(key):
+            continue
         for length in range(len(key)):
             if (*key[:length], _DELTA_LOG) in folders:
                 raise _is_a_table(folder / "/".join(key[:length]))
-        if _is_file(listed[key]):
-            found.append(_remote_file(listed[key], file_format, Folders(parts[:plain], key[:-1])))
+        if _is_file(stored):
+            found.append(_remote_file(stored, file_format, Folders(parts[:plain], key[:-1])))
     return found
 
 
@@ -198,8 +204,10 @@ def _before_wildcard(parts: Parts) -> int:
 
 
 def _is_file(stored: StoredObject) -> bool:
-    """Only its name tells an empty file from an empty folder's marker, and neither has records."""
-    return bool(stored.size or PurePosixPath(stored.location.key).suffix)
+    """A folder's marker has no bytes, and is listed without the slash that ends its key."""
+    key = stored.location.key
+    may_be_file = PurePosixPath(key).suffix and not key.endswith("/")
+    return bool(stored.size or (may_be_file and stored.location.describe()))
 
 
 def _remote_file(stored: StoredObject, file_format: str | None, folders: Folders) -> Input:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import DataType
-from lakelogic_dagster.sources import limits, respelling
+from lakelogic_dagster.sources import limits, respelling, web
 from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inference import infer_types
 from lakelogic_dagster.sources.inputs import Chunk, Survey
@@ -80,7 +80,9 @@ def _recognised(file: RawFile) -> tuple[str, bytes, str | None]:
     for magic, what in _NOT_READ.items():
         if start.startswith(magic):
             raise file.error(f"it is {what}.")
-    name = file.declared_format or PurePath(_PACKED.sub("", file.name.lower())).suffix.lstrip(".")
+    name = file.declared_format or PurePath(
+        _PACKED.sub("", web.without_query(file.name).lower())
+    ).suffix.lstrip(".")
     kind = _OTHER_NAMES.get(name, name)
     # The first of these may be a column's name too.
     if (

@@ -9,6 +9,10 @@ def is_url(path: str) -> bool:
     return path.lower().startswith("https://")
 
 
+def without_query(name: str) -> str:
+    return name.partition("?")[0] if is_url(name) else name
+
+
 def shown(url: str) -> str:
     try:
         parts = urlsplit(url)

@@ -45,6 +45,13 @@ def test_globs_patterns_and_folders(read):
     assert ids("in/*.json") == []
 
 
+@pytest.mark.parametrize("path", ["inn", "inn/*.csv", "in/b.csv", "in/old/**/*.csv"])
+def test_a_mistyped_path_is_no_empty_source(read, path):
+    write("in/a.csv", "id\n1\n")
+    with pytest.raises(SourceError, match="no such file or folder"):
+        read(path)
+
+
 def test_hidden_files_markers_and_locks_are_not_input(read):
     for name in ("_SUCCESS", ".a.csv.crc", "~$a.xlsx", "_temporary/0/b.csv", ".git/c.csv", "Thumbs.db"):
         write(f"in/{name}", "id\n9\n")

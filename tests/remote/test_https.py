@@ -4,6 +4,8 @@ import ipaddress
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from cryptography import x509
@@ -12,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support import column, contract_of, published, quarantined, write
 
 from lakelogic_dagster import DataProcessor, SourceError
+from lakelogic_dagster.sources.web_files import WebFile
 
 FIELDS = {"id": {"type": "integer", "min": 1}}
 ROWS = b"id\n1\n-1\n"
@@ -70,6 +73,62 @@ def test_a_file_is_taken_once_and_named_without_its_secrets(site, processor, mon
     assert quarantined("_lakelogic_source") == [f"https://{site.host}/a.csv"]
     login = f"Basic {base64.b64encode(b'me:p@ss').decode()}"
     assert site.asked == [(f"/a.csv?sig={signature}", login) for signature in ("one", "two", "three")]
+
+
+def fetch(site, loader, query, body):
+    site.answers["/a.csv"] = answer(body)
+    loader.run_source(f"https://{site.host}/a.csv?{query}", materialize=True)
+
+
+@pytest.mark.parametrize(
+    "grant",
+    [
+        "token={0}",
+        "apiKey={0}",
+        "X-Amz-Date={0}&X-Amz-Credential={0}&X-Amz-Signature={0}",
+        "sv={0}&se={0}&sp=r&sig={0}",
+        "Expires={0}&Signature={0}&Key-Pair-Id={0}",
+    ],
+)
+def test_a_query_tells_files_apart_and_a_signature_does_not(site, grant):
+    loader = DataProcessor(contract_of(FIELDS))
+    fetch(site, loader, f"day=1&k=hunter2&{grant.format('hunter2a')}", ROWS)
+    fetch(site, loader, f"day=2&k=hunter2&{grant.format('hunter2b')}", b"id\n2\n")
+    fetch(site, loader, f"{grant.format('hunter2c')}&k=hunter2&day=1", ROWS + b"3\n")
+    assert (published("id"), quarantined("id")) == ([1, 2, 3], [-1])
+    stored = b"".join(file.read_bytes() for file in Path("lake").rglob("*") if file.is_file())
+    assert "hunter2" not in f"{stored}{loader.last_report}{quarantined('_lakelogic_source')}"
+
+
+def test_under_merge_the_url_that_came_last_wins(site):
+    loader = DataProcessor(contract_of({"id": "integer", "v": "integer"}, primary_key="id"))
+    for number in range(4):
+        fetch(site, loader, f"pageToken={number}", b"id,v\n1,%d\n" % number)
+        assert published("v") == [number]
+
+
+@pytest.mark.parametrize("added", [b"", b"2\n"])
+def test_a_file_that_a_ledger_has_without_its_query_is_not_loaded_again(site, added):
+    loader = DataProcessor(contract_of(FIELDS))
+    with mock.patch.object(WebFile, "stamp", None):
+        fetch(site, loader, "", ROWS)
+    for _ in range(2):
+        fetch(site, loader, "day=1", ROWS + added)
+        fetch(site, loader, "day=2", b"id\n5\n")
+    assert (published("id"), quarantined("id")) == ([1, *[2] * bool(added), 5], [-1])
+
+
+def test_nor_is_one_that_the_contract_names_and_that_was_rewritten_since(site):
+    def load(path, body):
+        site.answers["/a.csv"] = answer(body)
+        source = {"path": f"https://{site.host}/{path}"}
+        DataProcessor(contract_of(FIELDS, source=source)).run_source(materialize=True)
+
+    with mock.patch.object(WebFile, "stamp", None):
+        load("a.csv", b"id\n1\n")
+    load("a.csv?format=csv", b"id\n2\n1\n")
+    load("a.csv?format=csv", b"id\n3\n2\n1\n")
+    assert published("id") == [1, 2, 3]
 
 
 def test_a_redirect_is_followed_without_the_password_to_an_answer_of_unknown_length(site):

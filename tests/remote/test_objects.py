@@ -2,6 +2,7 @@ import json
 import pickle
 import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 from support import column, contract_of, published, quarantined
@@ -116,3 +117,54 @@ def test_a_gs_uri_is_read_through_the_xml_api(s3):
     options = {"service_account_key": json.dumps(account), "skip_signature": "true", "allow_http": "true"}
     processor = DataProcessor(contract_of(FIELDS), storage_options=options)
     assert column(processor.run_source(f"gs://{s3.name}/in/*.csv").good, "id") == [1]
+
+
+def from_store(store, path, **keys):
+    source = {"path": f"{store.uri}/{path}", **keys}
+    return DataProcessor(contract_of(FIELDS, source=source), storage_options=store.options)
+
+
+@pytest.mark.parametrize("path", ["in", "in/*.csv", "in/a.csv"])
+def test_a_folder_that_went_with_its_last_file_is_empty(store, path):
+    loader = from_store(store, path, post_ingestion={"action": "delete"})
+    store.put("in/a.csv", "id\n1\n")
+    for inputs in (1, 0):
+        loader.run_source(materialize=True)
+        assert (len(loader.last_report["inputs"]), published("id")) == (inputs, [1])
+
+
+def test_a_folders_marker_is_no_file_whatever_its_name(s3):
+    s3.put("in/", "")
+    assert len(from_store(s3, "in/*.csv").run_source().good) == 0
+    for key, content in (("in/2024.01/", ""), ("in/a.csv", "id\n1\n"), ("in/empty.csv", "")):
+        s3.put(key, content)
+    assert len(from_store(s3, "in/2024.01").run_source().good) == 0
+    (loader := from_store(s3, "in")).run_source(materialize=True)
+    assert loader.last_report["inputs"] == [f"{s3.uri}/in/a.csv", f"{s3.uri}/in/empty.csv"]
+
+
+def test_a_key_with_a_doubled_slash_is_a_file_of_its_own(s3):
+    for number, key in enumerate(["in//a.csv", "in/a.csv", "in//old/b.csv"], 1):
+        s3.put(key, f"id\n{number}\n")
+    s3.put("in//2024.01/", "")
+    for path, ids in (("in", [1, 2, 3]), ("in/*.csv", [1, 2]), ("in//old", [3]), ("in//old/b.csv", [3])):
+        assert column(from_store(s3, path).run_source().good, "id") == ids
+    loader = from_store(s3, "in", post_ingestion={"action": "archive", "archive_path": "kept"})
+    for _ in range(2):
+        loader.run_source(materialize=True)
+    assert (published("id"), loader.last_report["inputs"]) == ([1, 2, 3], [])
+    assert len(list(Path("kept").rglob("*.csv"))) == 3
+
+
+@pytest.mark.parametrize("path", ["team/in", "team/in/*.csv", "team"])
+def test_a_policy_that_is_limited_to_a_prefix(s3, path):
+    s3.put("team/in/a.csv", "id\n1\n")
+    s3.relay.rule("refuse", r"HEAD (?!.*/a\.csv)|list-type=2(?!.*prefix=team)", times=99)
+    assert column(from_store(s3, path).run_source().good, "id") == [1]
+
+
+def test_an_object_that_may_not_be_read_is_not_taken_for_absent(s3):
+    s3.put("in/a.csv", "id\n1\n")
+    s3.relay.rule("refuse", r"(HEAD|GET) \S*/a\.csv", times=99)
+    with pytest.raises(SourceError, match="403"):
+        from_store(s3, "in/a.csv").run_source()

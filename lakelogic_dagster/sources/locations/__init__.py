@@ -19,5 +19,7 @@ def locate(
     """A relative path starts at `folder`. Nothing is opened yet."""
     path = expanded(written).removeprefix("file://")
     if "://" in path:
-        return ObjectLocation(*bucket_and_key(path, storage_options, error_type))
+        written_key = "".join(path.split("/", 3)[3:]).rstrip("/")
+        as_written = written_key if "//" in f"/{written_key}" else None
+        return ObjectLocation(*bucket_and_key(path, storage_options, error_type), as_written)
     return LocalLocation(folder / Path(path).expanduser())

@@ -8,6 +8,7 @@ from typing import Any
 
 from lakelogic_dagster.errors import first_line
 from lakelogic_dagster.sources.locations.bucket import Bucket
+from lakelogic_dagster.sources.locations.odd_keys import OddKeys
 
 
 class S3Bucket(Bucket):
@@ -56,6 +57,32 @@ class S3Bucket(Bucket):
             )
         settings.pop("aws_profile", None)
         return {key: value for key, value in found.items() if value} | settings
+
+    @functools.cached_property
+    def odd_keys(self) -> OddKeys:
+        setting = self.settings.get
+        keys = {
+            key: setting(key) for key in ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+        }
+        is_signed = self._chain[0] or keys["aws_access_key_id"]
+        endpoint, is_virtual = (
+            setting("aws_endpoint_url"),
+            setting("aws_virtual_hosted_style_request") == "true",
+        )
+        config = self._require("botocore.config").Config(
+            signature_version="s3v4" if is_signed else self._require("botocore").UNSIGNED,
+            proxies=dict.fromkeys(("http", "https"), setting("proxy_url")) if setting("proxy_url") else None,
+            s3={"addressing_style": "virtual" if is_virtual else "path"},
+        )
+        # For `obstore`, the endpoint of a virtual host includes the bucket.
+        endpoint = endpoint and endpoint.replace(f"://{self.name}.", "://") if is_virtual else endpoint
+        client = (
+            self._require("botocore.session")
+            .Session()
+            .create_client("s3", setting("aws_region"), endpoint_url=endpoint, config=config, **keys)
+        )
+        payer = {"RequestPayer": "requester"} if setting("aws_request_payer") == "true" else {}
+        return OddKeys(client, {"Bucket": self.name, **payer})
 
     def _rivals(self, settings: Mapping[str, str]) -> list[str]:
         key = settings.get("aws_access_key_id")

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.sources.extras import require
+from lakelogic_dagster.sources.locations.odd_keys import OddKeys
 from lakelogic_dagster.sources.locations.options import CLIENT, secrets_in
 
 
@@ -79,6 +80,11 @@ class Bucket:
             raise self.error_type(
                 f"{self.uri}: cannot be opened: {self.explain(error)}. Check storage_options."
             ) from None
+
+    @property
+    def odd_keys(self) -> OddKeys | None:
+        """A way to the objects that `store` cannot name, where there is one."""
+        return None
 
     @property
     def delta_uri(self) -> str:

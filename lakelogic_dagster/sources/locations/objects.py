@@ -15,6 +15,7 @@ import pyarrow as pa
 from lakelogic_dagster.sources.copies import changed_during_run
 from lakelogic_dagster.sources.locations.bucket import Bucket
 from lakelogic_dagster.sources.locations.location import Location
+from lakelogic_dagster.sources.locations.odd_keys import OddKeys, is_odd
 from lakelogic_dagster.sources.private_folders import temporary_root
 
 
@@ -30,6 +31,8 @@ class StoredObject:
 class ObjectLocation(Location):
     bucket: Bucket = field(repr=False)
     key: str
+    # Where the URI had a doubled slash, which is usually a slip: the key with it.
+    as_written: str | None = None
 
     def __str__(self) -> str:
         return f"{self.bucket.uri}/{self.key}".rstrip("/")
@@ -61,9 +64,11 @@ class ObjectLocation(Location):
     def _store(self) -> Iterator[Any]:
         errors = self.bucket.library.exceptions
         try:
-            yield self.bucket.store
+            yield (is_odd(self.key) and self.bucket.odd_keys) or self.bucket.store
         except (FileNotFoundError, errors.NotFoundError) as error:
             raise FileNotFoundError(errno.ENOENT, self.explain(error)) from None
+        except (PermissionError, errors.PermissionDeniedError) as error:
+            raise PermissionError(errno.EACCES, self.explain(error)) from None
         except (errors.BaseError, OSError, ValueError) as error:
             raise OSError(errno.EIO, self.explain(error)) from None
 
@@ -73,25 +78,56 @@ class ObjectLocation(Location):
 
     def describe(self) -> StoredObject | None:
         """None if no object has this very key."""
-        with contextlib.suppress(FileNotFoundError), self._store() as store:
-            return self._described(store.head(self.key)) if self.key else None
-        return None
+        try:
+            with self._store() as store:
+                return self._described(store.head(self.key)) if self.key else None
+        except FileNotFoundError:
+            return None
+        except PermissionError:
+            if self._is_absent():
+                return None
+            raise
+
+    def _is_absent(self) -> bool:
+        """To one who may list only a part of a bucket, S3 does not say that a key is absent, but refuses."""
+        with contextlib.suppress(OSError):
+            return self not in ObjectLocation(self.bucket, self.key.rpartition("/")[0]).files()
+        # Where its folder may not be listed and it may be, it is a folder itself.
+        with contextlib.suppress(OSError):
+            self.folders()
+            return True
+        return False
 
     def objects(self) -> list[StoredObject]:
-        """All that are below this place, at any depth."""
+        """All that are below this place, at any depth, and any marker of it as a folder."""
         with self._store() as store:
-            listed = store.list(self.key or None).collect()
-        return [self._described(meta) for meta in listed if meta["path"] != self.key]
+            try:
+                listed = None if isinstance(store, OddKeys) else store.list(self.key or None).collect()
+            except self.bucket.library.exceptions.InvalidPathError:
+                if not self.bucket.odd_keys:
+                    raise
+                listed = None
+            if listed is None and self.bucket.odd_keys:
+                listed = self.bucket.odd_keys.objects(self.key and f"{self.key}/")
+        return list(map(self._described, listed or ()))
 
     def folders(self) -> list[str]:
-        with self._store() as store:
-            prefixes = store.list_with_delimiter(self.key or None)["common_prefixes"]
-        return [prefix.rpartition("/")[2] for prefix in prefixes]
+        return self._entries()[0]
 
     def files(self) -> list[Location]:
-        with self._store() as store:
-            listed = store.list_with_delimiter(self.key or None)["objects"]
-        return [ObjectLocation(self.bucket, key) for key in sorted(meta["path"] for meta in listed)]
+        return [ObjectLocation(self.bucket, key) for key in self._entries()[1]]
+
+    def _entries(self) -> tuple[list[str], list[str]]:
+        """The names of the folders in this one, and the keys of its files."""
+        with self._store() as store, contextlib.suppress(self.bucket.library.exceptions.InvalidPathError):
+            if not isinstance(store, OddKeys):
+                listed = store.list_with_delimiter(self.key or None)
+                folders = [prefix.rpartition("/")[2] for prefix in listed["common_prefixes"]]
+                return folders, sorted(meta["path"] for meta in listed["objects"])
+        start = len(self.key) + bool(self.key)
+        below = {one.location.key: one.location.key[start:].partition("/") for one in self.objects()}
+        folders = sorted({name for name, slash, _ in below.values() if name and slash})
+        return folders, sorted(key for key, (name, slash, _) in below.items() if name and not slash)
 
     def download(self, file: Path, version: str | None = None) -> None:
         """With `version`, an object that has been written since is refused."""

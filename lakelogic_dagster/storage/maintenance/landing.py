@@ -183,8 +183,9 @@ def _beside(name: str, digest: str) -> str:
 
 def _keep(copy: Path, archive: Location, path: str) -> None:
     """Under its own name, unless a different file has that."""
-    own, digest = PurePosixPath(path), replacing.digest(copy)
-    for place in (archive / path, archive / str(own.with_name(_beside(own.name, digest)))):
+    # A key may have a doubled slash, so that its path from the folder starts with one.
+    own, digest = PurePosixPath(path.lstrip("/")), replacing.digest(copy)
+    for place in (archive / str(own), archive / str(own.with_name(_beside(own.name, digest)))):
         if isinstance(place, LocalLocation):
             if _put_new(copy, place.path):
                 return
