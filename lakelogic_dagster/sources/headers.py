@@ -21,7 +21,7 @@ _key = functools.lru_cache(maxsize=20_000)(squeezed_key)
 
 
 def known_names(guide: Guide) -> frozenset[str]:
-    return _keys((*guide.fields, *guide.step_columns))
+    return _keys(guide.column_names)
 
 
 @functools.lru_cache(maxsize=16)

@@ -15,8 +15,8 @@ class SpelledTwice(ValueError):
 class KeySpellings:
     """Each key that the contract knows is spelled as it was first seen. It can be pickled."""
 
-    def __init__(self, known: Mapping[str, DataType]) -> None:
-        self._known = known
+    def __init__(self, known: Mapping[str, DataType], aliases: Mapping[str, str]) -> None:
+        self._known, self._aliases = known, aliases
         # By key as written, and by the contract's name.
         self._spelled: dict[str, str] = {}
         self._first: dict[str, str] = {}
@@ -26,7 +26,7 @@ class KeySpellings:
 
     @classmethod
     def of(cls, guide: Guide) -> "KeySpellings":
-        return cls(dict.fromkeys(guide.step_columns, NULL) | dict(guide.fields))
+        return cls(dict.fromkeys(guide.step_columns, NULL) | dict(guide.fields), guide.aliases)
 
     def applied(self, value: Any) -> Any:
         """The very same value if nothing in it changes. Raises `SpelledTwice`."""
@@ -48,12 +48,13 @@ class KeySpellings:
 
     def _learn(self, record: Mapping[str, Any]) -> None:
         for key in (key for key in record if key not in self._spelled):
-            names = matches(str(key), self._known)
+            found = matches(str(key), [*self._known, *self._aliases])
+            names = list({self._aliases.get(name, name) for name in found})
             self._spelled[key] = self._first.setdefault(names[0], key) if len(names) == 1 else key
             if self._spelled[key] != key:
                 self._others.add(key)
             elif len(names) == 1 and (members := _members(self._known[names[0]])):
-                self._inner[key] = KeySpellings(members)
+                self._inner[key] = KeySpellings(members, {})
 
 
 def _members(datatype: DataType) -> dict[str, DataType]:

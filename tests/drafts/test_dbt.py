@@ -127,3 +127,9 @@ def test_a_personal_member_marks_its_column_and_a_changed_type_is_listed(importe
     ]
     result = imported({"models": [{"name": "m", "columns": columns}]})
     assert result.fields["user"]["pii"] and result.lists("numeric of fee")
+
+
+def test_a_column_with_punctuation_takes_its_type_from_the_data(imported):
+    data = write("m.csv", "fee (eur)\n1.5\n")
+    result = imported({"models": [{"name": "m", "columns": [{"name": "fee (eur)"}]}]}, "--source", data)
+    assert {name: field["type"] for name, field in result.fields.items()} == {"fee (eur)": "double"}

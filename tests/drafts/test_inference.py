@@ -81,7 +81,7 @@ def test_personal_data_by_name_alone():
     )
     others = "ship_to_country file_name store_phone_main email_subject driver_rating valid_to passengers"
     draft = infer_contract([dict.fromkeys(f"{personal} {others}".split(), "x")]).to_dict()
-    assert marked(draft, "pii") == personal.split()
+    assert marked(draft, "pii") == personal.replace("-", "_").split()
 
 
 def test_a_count_or_a_measure_is_not_personal_by_its_name():
@@ -240,8 +240,16 @@ def test_columns_that_no_field_can_match_are_named_and_left_undeclared():
 
 def test_awkward_names_and_separators():
     draft, result = drafted("OrderID||^a.*$||Unit Price\n1||x||2\n")
-    assert rows(result.good) == [{"order_id": 1, "^a.*$": "x", "unit_price": 2}]
+    assert rows(result.good) == [{"order_id": 1, "a": "x", "unit_price": 2}]
     assert draft["source"]["options"] == {"delimiter": "||"}
+
+
+def test_punctuation_leaves_a_fields_name_and_the_column_still_matches():
+    headers = ["Price ($)", "Price (€)", "price", "% of total", "Item #", "Owner's e-mail?", "@", "नाम.1"]
+    draft, result = drafted(csv(";", **{name: [number] for number, name in enumerate(headers)}))
+    names = ["price_2", "price_3", "price", "pct_of_total", "item_no", "owners_e_mail", "column_7", "नाम_1"]
+    assert rows(result.good) == [dict(zip(names, range(8), strict=True))]
+    assert marked(draft, "aliases") == [name for name in names if name != "price"]
 
 
 def test_a_first_row_of_data_is_no_header_and_years_are():

@@ -174,3 +174,10 @@ def test_and_so_are_those_of_a_declared_member(read, copies):
 def test_files_that_were_joined_may_each_have_a_mark(read, part):
     outcome = read(part.encode("utf-8-sig") * 2, STOCK, "in.json")
     assert (outcome.good, outcome.bad) == (ROWS * 2, [])
+
+
+def test_an_alias_is_one_more_spelling_and_shows_where_the_records_are(read):
+    fields = {"user_id": {"type": "integer", "aliases": ["uid"]}}
+    assert read('{"uid": 1}\n{"userId": 2}', fields, "in.jsonl").of("user_id") == [1, 2]
+    assert read('{"data": [{"uid": 1}]}', fields, "in.json").of("user_id") == [1]
+    assert read("Users\nuid\n1\n", fields).of("user_id") == [1]

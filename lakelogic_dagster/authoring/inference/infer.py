@@ -26,7 +26,7 @@ from lakelogic_dagster.authoring.inference.suggestions import FEWEST_ROWS, sugge
 from lakelogic_dagster.authoring.yaml_text import Noted, bare
 from lakelogic_dagster.contract.source import Source
 from lakelogic_dagster.errors import SourceError, StorageError
-from lakelogic_dagster.names import spaced_key
+from lakelogic_dagster.names import matches, spaced_key
 from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.quarantine import BOOKKEEPING
 from lakelogic_dagster.sources.delta import TableInput
@@ -40,6 +40,13 @@ class _Field:
     seen: SeenColumn
     proposal: Proposal
     why_personal: str | None
+
+    @property
+    def named(self) -> dict[str, Any]:
+        is_matched = matches(self.seen.name, [self.name])
+        return {"name": self.name, "type": str(self.proposal.type)} | (
+            {} if is_matched else {"aliases": [self.seen.name]}
+        )
 
 
 def infer_contract(
@@ -109,7 +116,7 @@ class _Inference:
                 continue
             why = personal.why_personal(column.name, proposal.type, column.personal, self._dataset)
             why = why or ("its table says so" if labels.get(column.name) else None)
-            if obstacle := _obstacle(column):
+            if obstacle := _obstacle(column, name):
                 warning = " It seems to hold personal data." if why else ""
                 self._notes.append(f"Column {position} is not declared, as {obstacle}. Rename it.{warning}")
             else:
@@ -117,7 +124,7 @@ class _Inference:
 
     def _try(self, scratch: Path) -> Trial:
         types = {one.name: one.proposal.type for one in self._fields}
-        fields = [{"name": name, "type": str(datatype), "pii": True} for name, datatype in types.items()]
+        fields = [one.named | {"pii": True} for one in self._fields]
         contract = load_contract({**STAND_IN, "source": self._section(), "model": {"fields": fields}})
         self._profile = Profile(types)
         with contextlib.ExitStack() as stack:
@@ -163,7 +170,7 @@ class _Inference:
         return ContractDraft(document, "\n".join([heading, *(f"- {note}" for note in notes)]), notes)
 
     def _entry(self, field: _Field, detect_pii: bool) -> object:
-        entry: dict[str, Any] = {"name": field.name, "type": str(field.proposal.type)}
+        entry = field.named
         rows, present = self._profile.rows, self._profile.columns[field.name].present
         comments = [field.proposal.comment]
         if rows and present == rows and (field.seen.cells.values or field.seen.type != dt.TEXT):
@@ -198,10 +205,10 @@ class _Inference:
             )
 
 
-def _obstacle(column: SeenColumn) -> str | None:
+def _obstacle(column: SeenColumn, name: str) -> str | None:
     if not column.is_addressable:
         return "its name is blank or is used twice"
-    if spaced_key(column.name) in BOOKKEEPING:
+    if spaced_key(name) in BOOKKEEPING:
         return "the quarantine has a column of that name"
     if "${" in column.name:
         return "its name would be read as an environment variable"

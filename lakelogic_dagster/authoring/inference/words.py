@@ -1,11 +1,14 @@
 """What a column's name says about its values."""
 
+import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from lakelogic_dagster.names import spaced_key, squeezed_key
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SYMBOLS = {"%": " pct ", "#": " no ", "'": "", "’": ""}
 
 
 def vocabulary(text: str) -> frozenset[str]:
@@ -84,11 +87,29 @@ def is_day(name: str) -> bool:
 
 
 def field_names(headers: Sequence[str]) -> list[str]:
-    """Headers that were written for people become `order_id`, which still matches them."""
-    if not any(" " in header for header in headers):
-        return list(headers)
-    can_split = len(set(map(squeezed_key, headers))) == len(headers)
-    return [spaced_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", one) if can_split else one) for one in headers]
+    """Headers that were written for people become `order_id`. Without its punctuation, one needs an alias."""
+    names = list(headers)
+    if any(" " in header for header in headers):
+        can_split = len(set(map(squeezed_key, headers))) == len(headers)
+        names = [spaced_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", one) if can_split else one) for one in headers]
+    for at, name in enumerate(names):
+        if (stem := _without_punctuation(name) or f"column_{at + 1}") != name:
+            others = {squeezed_key(one) for one in (*names[:at], *names[at + 1 :])}
+            numbered = (f"{stem}_{number}" for number in itertools.count(2))
+            names[at] = next(
+                one for one in itertools.chain([stem], numbered) if squeezed_key(one) not in others
+            )
+    return names
+
+
+def _without_punctuation(name: str) -> str:
+    # Not by `\w`, which leaves out the vowel signs of many scripts.
+    spelled = (
+        one if one == "_" or unicodedata.category(one)[0] in "LMN" else _SYMBOLS.get(one, " ") for one in name
+    )
+    if (text := "".join(spelled)) == name:
+        return name
+    return re.sub("[ _]+", "_", text).strip("_")
 
 
 def singular(word: str) -> str:

@@ -32,7 +32,9 @@ class Outline:
         self.notes: list[str] = []
         self._rule_names: set[str] = set()
         self._sample = sample
-        self.sampled = {one["name"]: one for one in sample.to_dict()["model"]["fields"]} if sample else {}
+        # By the column's own name, which is the one that another tool's file has.
+        inferred = sample.to_dict()["model"]["fields"] if sample else ()
+        self.sampled = {one.get("aliases", [one["name"]])[0]: one for one in inferred}
 
     @property
     def is_closed(self) -> bool:
