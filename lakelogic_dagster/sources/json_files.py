@@ -186,4 +186,5 @@ def records_within(file: RawFile, survey: Survey, earlier: RawFile) -> int | Non
 
 
 def detected_options(survey: Survey) -> dict[str, object]:
-    return {}
+    assert isinstance(survey, _JsonSurvey)
+    return {"records_at": survey.layout.records_at}

@@ -179,6 +179,11 @@ def test_keys(columns, key):
     assert drafted(csv(**columns))[0].get("primary_key") == key
 
 
+def test_a_document_is_drafted_from_the_records_that_it_wraps():
+    draft, result = drafted(json.dumps({"count": 2, "data": {"items": [{"n": 1}, {"n": 2}]}}), "data.json")
+    assert (draft["source"]["options"], column(result.good, "n")) == ({"records_at": "data.items"}, [1, 2])
+
+
 def test_amounts_are_numbers():
     draft, result = drafted(csv(";", paid=["$1,200.50", "($3.00)", "n/a"], mixed=["$1", "€2", "£3"]))
     assert (column(result.good, "paid"), types(draft)["mixed"]) == ([1200.5, -3, None], "string")

@@ -201,3 +201,12 @@ def test_rows_far_larger_than_their_file_reach_python_in_moderate_batches(
     DataProcessor(contract_of(sql=sql), "spark").run_source("landed.parquet", materialize=True)
     # Without a number of rows, Spark measures each batch.
     assert sizes and all(rows is None or rows * 4_000 < 16 << 20 for rows in sizes)
+
+
+def test_a_footer_is_left_out_of_a_file_that_tasks_share(spark):
+    source = landed("csv")
+    source.write_bytes(source.read_bytes() + b"Total\n")
+    contract = contract_of({"id": "integer"}, source={"options": {"skip_footer": 2}})
+    processor = DataProcessor(contract, engine="spark")
+    processor.run_source(source, materialize=True)
+    assert processor.last_report["counts"]["good"] == processor.last_report["counts"]["source"] == ROWS - 1

@@ -1,7 +1,7 @@
 """A file's dialect as `source.options`, so that the next file is read as this one was."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -38,7 +38,19 @@ def corrections(look: FirstLook, given: SourceOptions) -> dict[str, Any]:
         and _starts_with_data(look.columns)
     ):
         return {"has_header": Noted(False, "the first row is data, so name the fields below")}
+    if look.rows == 1 and look.dialects == [{"records_at": None}]:
+        match list(_lists_of_objects((column.name, column.type) for column in look.columns)):
+            case [path]:
+                return {"records_at": Noted(path, "the document's one list of objects")}
     return {}
+
+
+def _lists_of_objects(members: Iterable[tuple[str, dt.DataType]], parent: str = "") -> Iterator[str]:
+    for name, datatype in members:
+        if datatype.kind is dt.Kind.STRUCT:
+            yield from _lists_of_objects(datatype.members, f"{parent}{name}.")
+        elif datatype.kind is dt.Kind.LIST and datatype.element.kind is dt.Kind.STRUCT:
+            yield parent + name
 
 
 def _starts_with_data(columns: Sequence[SeenColumn]) -> bool:
