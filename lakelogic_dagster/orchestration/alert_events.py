@@ -104,7 +104,12 @@ def _happenings(
         yield _gate(figures[GATES], counts)
     # A source that is read in full, or that a gate held back, has the same bad rows run after run.
     is_repeatable = GATES in figures or one.contract.partitioning or not one.contract.takes_inputs_once
-    found = (partition, figures["dagster/row_count"], sorted(counts["reasons"].items()))
+    found = (
+        partition,
+        figures["dagster/row_count"],
+        figures.get("active_since"),
+        sorted(counts["reasons"].items()),
+    )
     before, place["held"] = place.get("held"), short_digest(repr(found))
     if counts["quarantined_rows"] and not (is_repeatable and before == place["held"]):
         reasons = "; ".join(f"{reason} ({rows:,})" for reason, rows in counts["reasons"].items())

@@ -11,13 +11,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 import dagster as dg
 
+from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.orchestration.jobs import unfinished_runs, upstream_keys
 from lakelogic_dagster.orchestration.layout import ContractAssets
 from lakelogic_dagster.orchestration.options import Options, identifier
 from lakelogic_dagster.orchestration.partitions import partitions_def
+from lakelogic_dagster.orchestration.resource import lake_for
 from lakelogic_dagster.orchestration.ticks import Clock, relay
+from lakelogic_dagster.runtime.waiting import waiting_files
+from lakelogic_dagster.storage.ledger import manifests
 
 _SPELLED = {"*": "x", "/": "every", "-": "to", ",": "and", "#": "nth"}
+_LATE_AT_ONCE = 10
 _Requests = Callable[[dg.ScheduleEvaluationContext], Iterator[dg.RunRequest | dg.SkipReason]]
 
 
@@ -83,11 +88,15 @@ def _unless_running(job: str) -> _Requests:
 
 def _what_is_due(clock: Clock, name: str, members: Sequence[ContractAssets]) -> _Requests:
     slices = next((one.contract.partitioning for one in members if one.contract.partitioning), None)
+    sliced = [one for one in members if one.contract.partitioning]
     unsliced = [one for one in members if not one.contract.partitioning]
 
     def requests(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
         tick = context.scheduled_execution_time
-        wanted = [(members, key) for key in clock.due(slices, tick)] or [(unsliced, None)]
+        due = clock.due(slices, tick)
+        wanted = [(members, key) for key in due] or [(unsliced, None)]
+        late = {key for one in sliced for key in _with_late_files(context, one)}.difference(due)
+        wanted += [(sliced, key) for key in sorted(late)[-_LATE_AT_ONCE:]]
         busy = {run.tags.get("dagster/partition") for run in _unfinished(context, name)}
         runs = [clock.request(name, some, tick, key) for some, key in wanted if some and key not in busy]
         yield from runs
@@ -95,6 +104,26 @@ def _what_is_due(clock: Clock, name: str, members: Sequence[ContractAssets]) -> 
             yield dg.SkipReason("No partition is due, or its last run has not finished.")
 
     return requests
+
+
+def _with_late_files(context: dg.ScheduleEvaluationContext, one: ContractAssets) -> list[str]:
+    """Partitions that have ended and have files to load. What precedes the first load is a backfill."""
+    contract, slices = one.contract, one.contract.partitioning
+    has_folders = contract.source.partition and contract.source.partition.format
+    if not (slices and has_folders) or "new_files" in contract.schedule.trigger:
+        return []
+    try:
+        with dg.build_resources({"lake": one.layout.lake}) as resources:
+            lake = lake_for(contract, resources.lake)
+            first = min(manifests.read(lake.targets(contract).good.open()).partitions, default=None)
+            files = waiting_files(contract, one.layout.project, lake) if first else []
+    except LakeLogicError as error:
+        # What is due still runs, and fails where that is seen.
+        context.log.error(f"The late files of {contract.name} cannot be looked for: {error}")
+        return []
+    keys = {file.partition for file in files if file.partition and first and file.partition >= first}
+    tick = context.scheduled_execution_time.timestamp()
+    return [key for key in keys if slices.window(key).end.timestamp() <= tick]
 
 
 def _unfinished(context: dg.ScheduleEvaluationContext, job: str) -> list[dg.DagsterRun]:

@@ -66,11 +66,11 @@ def build_contract_checks(
         raise ContractError([loaded.fault(("source",), message)])
     if is_loaded and isinstance(asset, dg.AssetSpec | dg.AssetsDefinition):
         partitions_def = partitions_def or asset.partitions_def
-    # No table is replaced, so the gates of an overwrite do not apply.
+    # No table is replaced, so the gates of an overwrite do not apply. No merge keeps a key unique either.
     appending = loaded.materialization.model_copy(update={"strategy": "append"})
     judge = loaded.model_copy(update={"materialization": appending})
     checks = Checks(
-        loaded, rulebook(loaded), key, folds=fold_checks, publishes=False, partitions_def=partitions_def
+        loaded, rulebook(judge), key, folds=fold_checks, publishes=False, partitions_def=partitions_def
     )
 
     def run_checks(context: dg.AssetCheckExecutionContext, **given: Any) -> Iterator[dg.AssetCheckResult]:

@@ -113,9 +113,10 @@ def test_the_same_bad_rows_of_a_source_read_in_full_are_not_news():
     daemon.materialize("a")
     daemon.materialize("a")
     assert daemon.news() == [("a", "quarantine")]
-    write("contracts/in/2.csv", "id\ny\n")
-    daemon.materialize("a")
-    assert daemon.news() == [("a", "quarantine")]
+    for name, text in (("1", "id\n1\nother\n"), ("2", "id\ny\n")):
+        write(f"contracts/in/{name}.csv", text)
+        daemon.materialize("a")
+        assert daemon.news() == [("a", "quarantine")]
 
 
 def test_a_function_that_raises_is_called_again_for_that_alert_alone():

@@ -46,6 +46,20 @@ def test_running_a_partition_again_replaces_that_slice_of_both_tables():
     assert (published("id", "a"), quarantined("id", "a")) == ([1], [2])
 
 
+def test_a_tick_also_runs_the_partitions_of_late_files_and_missed_ticks():
+    def tick(day):
+        requests = daemon.schedule("contracts_0_2_x_x_x_schedule", f"2025-03-0{day} 02:00")
+        return [one.partition_key[-1] for one in requests if daemon.execute(one).success]
+
+    for day in (1, 2, 3, 4, 5):
+        write(f"contracts/in/2025-03-0{day}/1.csv", f"id,at\n{day},2025-03-0{day}\n")
+    daemon = Daemon(definitions(reading("a", "in", partition=FOLDERS, schedule="0 2 * * *")))
+    assert tick(3) == ["2"]
+    write("contracts/in/2025-03-02/late.csv", "id,at\n22,2025-03-02\n")
+    assert [tick(5), tick(6)] == [["4", "2", "3"], ["5"]]
+    assert published("id", "a") == [2, 3, 4, 5, 22]
+
+
 def test_a_run_without_a_partition_says_so():
     result = Daemon(definitions(reading("a", "in", partition=FOLDERS))).materialize("a")
     assert "Choose a partition" in result.get_step_failure_events()[0].step_failure_data.error.message

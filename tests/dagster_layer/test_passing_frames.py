@@ -10,6 +10,8 @@ import pytest
 from dagster_support import definitions, failure_of, launch
 from support import contract_of, published, quarantined, rows, write
 
+from lakelogic_dagster import LakeResource, build_contract_checks
+
 FIELDS = {"id": "integer!", "price": "decimal(6,2)", "at": "timestamp"}
 GOOD = [
     {"id": 1, "price": Decimal("1.50"), "at": datetime.datetime(2025, 3, 4, 5), "note": None},
@@ -148,3 +150,13 @@ def test_personal_data_stays_known_through_an_asset_source():
     sample = launch(definitions(people, strict)).assets["sample_quarantine"]["sample"]
     assert "| never | 1 |" in sample
     assert "kim" not in sample
+
+
+def test_checks_alone_find_a_repeated_primary_key():
+    @dg.asset
+    def sample():
+        return [{"id": 1}, {"id": 1}]
+
+    checks = build_contract_checks(contract_of({"id": "integer"}, primary_key=["id"]))
+    run = launch(dg.Definitions([sample], asset_checks=[checks], resources={"lake": LakeResource()}))
+    assert run.result.success and not run.checks["sample", "id_unique"].passed
