@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from lakelogic_dagster.datatypes import BOOLEAN
 from lakelogic_dagster.names import matches, nearest
+from lakelogic_dagster.plan.audit import examples_query
 from lakelogic_dagster.plan.combining import combines_rows
 from lakelogic_dagster.plan.consumers import consumer_checks
 from lakelogic_dagster.plan.dataset_rules import DatasetRule
@@ -69,7 +70,10 @@ def assemble(
         audited=audited if dataset_queries else None,
         dataset_checks=tuple(
             DatasetCheck(
-                rule, query, query.columns[0].type != BOOLEAN and provenance.is_personal(query.columns[0])
+                rule,
+                query,
+                query.columns[0].type != BOOLEAN and provenance.is_personal(query.columns[0]),
+                examples_query(rule, audited, last, flow),
             )
             for rule, query in dataset_queries.items()
         ),

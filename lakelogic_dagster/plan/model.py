@@ -100,6 +100,8 @@ class DatasetCheck:
     # The value, then perhaps a count of failing rows.
     query: Relation
     value_is_personal: bool
+    # For a `unique` rule: some of the keys that repeat.
+    examples: Relation | None = None
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,24 @@ def test_a_local_session_starts_without_a_word():
     assert (done.stdout, done.stderr) == ("1 1\n", "")
 
 
+def test_a_jvm_that_has_died_is_named():
+    require_java()
+    write("orders.csv", "id\n1\n")
+    write("orders.yaml", ORDERS)
+    done = python(
+        "from pyspark import SparkContext\n"
+        "from lakelogic_dagster import DataProcessor, LakeLogicError\n"
+        "earlier = DataProcessor('orders.yaml', 'spark')\n"
+        "earlier.run_source()\n"
+        "SparkContext._gateway.proc.kill(), SparkContext._gateway.proc.wait()\n"
+        "for processor in (earlier, DataProcessor('orders.yaml', 'spark')):\n"
+        "    try: processor.run_source(materialize=True)\n"
+        "    except LakeLogicError as error: print(error)",
+        SPARK_SUBMIT_OPTS=QUICK_JVM,
+    )
+    assert [line.partition(",")[0] for line in done.stdout.splitlines()] == ["Spark's JVM has ended"] * 2
+
+
 @pytest.mark.parametrize(
     ("prelude", "advice"),
     [("", "Install Java 17"), ("sys.modules['pyspark'] = None", "pip install 'lakelogic-dagster[spark]'")],

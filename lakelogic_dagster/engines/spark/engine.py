@@ -78,16 +78,21 @@ class SparkEngine:
         return self._workspace
 
     def read(self, feed: Feed) -> Iterator[_Piece]:
+        yield self._read(feed)
+
+    @session.while_alive()
+    def _read(self, feed: Feed) -> _Piece:
         spread = feed.spread()
         if isinstance(spread, SparkRows) and not (self._workspace or self._users_session):
             self._workspace = Workspace(spread.frame.sparkSession)
         frame, rows, is_pending = reading.read(feed, spread, self._space)
         self._most_rows = max(self._most_rows, rows)
         self._space.compile_expressions(self._most_rows > reading.FEW_ROWS)
-        yield (_Pending if is_pending else _Piece)(
+        return (_Pending if is_pending else _Piece)(
             frame, is_held=not is_pending, batch_rows=reading.batch_rows(spread)
         )
 
+    @session.while_alive()
     def run(self, relation: Relation, piece: _Piece) -> _Piece:
         if isinstance(piece, _Pending) and relation.is_rowwise:
             (scan,) = (step for step in relation.walk() if isinstance(step, Scan))
@@ -98,6 +103,7 @@ class SparkEngine:
             result.batch_rows = piece.batch_rows
         return result
 
+    @session.while_alive()
     def joined(self, pieces: Sequence[_Piece]) -> _Piece:
         return _Piece(reading.union([piece.held(self._space) for piece in pieces]), is_held=True)
 
@@ -112,6 +118,7 @@ class SparkEngine:
 
         yield self._query(relation, pieces)
 
+    @session.while_alive()
     def _query(self, relation: Relation, pieces: Callable[[str], Sequence[_Piece]]) -> _Piece:
         read = {step.table: pieces(step.table) for step in relation.walk() if isinstance(step, Scan)}
         with reading.source_errors():
@@ -135,30 +142,35 @@ class SparkEngine:
     def runner_of(self, relation: Relation) -> str:
         return self.name
 
+    @session.while_alive()
     @reading.source_errors()
     def fetch(self, piece: _Piece) -> list[tuple[Any, ...]]:
         # Spark's own rows have timestamps in this machine's zone.
         columns = [one.cast(to_arrow(from_arrow(one.type))) for one in piece.frame.toArrow().columns]
         return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
+    @session.while_alive()
     @reading.source_errors()
     def write(self, piece: _Piece, schema: Schema, folder: Path) -> None:
         if schema:
             with self._space.batches_of(piece.batch_rows):
                 writing.write(piece.frame, schema, folder)
 
+    @session.while_alive()
     @reading.source_errors()
     def sift(self, piece: _Piece, sieve: Sieve, schema: Schema, folder: Path) -> Sifted:
         with self._space.batches_of(piece.batch_rows):
             sifted = writing.sift(piece.frame, sieve, schema, folder, self._space)
         return sifted._replace(rest=_Piece(sifted.rest, is_held=True))
 
+    @session.while_alive()
     def export(self, pieces: Sequence[_Piece], schema: Schema) -> DataFrame:
         if not pieces or not schema:
             with session.without_pandas_warning():
                 return self._space.users.createDataFrame(tasks.spark_schema(schema).empty_table())
         return self._given(reading.union([piece.frame for piece in pieces]).toDF(*schema))
 
+    @session.while_alive()
     def load(self, files: Sequence[Path], schema: Schema) -> DataFrame:
         if not files:
             return self.export([], schema)

@@ -12,11 +12,13 @@ from typing import Any, TypeAlias
 from lakelogic_dagster.engines.overlap import one_behind
 from lakelogic_dagster.engines.protocol import Engine, Piece, Store
 from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.model import ROWS, DatasetCheck, Plan, SideTable, Stage, Tally
 from lakelogic_dagster.runtime.evaluate.consumers import ConsumerAudit
 from lakelogic_dagster.runtime.evaluate.fused_write import FusedWrite, Sift
 from lakelogic_dagster.runtime.evaluate.gathering import Gathering
 from lakelogic_dagster.runtime.report.outcomes import ConsumerOutcome, DatasetOutcome
+from lakelogic_dagster.runtime.report.repeats import unique_outcome
 from lakelogic_dagster.sql.relations import Relation, Scan
 
 _Sink: TypeAlias = Callable[[Piece], None]
@@ -188,9 +190,14 @@ class Evaluation:
                 rule, None, False, None, f"its query gave {'several rows' if rows else 'no row'}, not one"
             )
         value, *failed = rows[0]
+        if rule.unique:
+            found = self.across(check.examples, audited) if value and check.examples else ()
+            examples = [row for piece in found for row in self._engine.fetch(piece)]
+            is_personal = any(matches(name, self._plan.personal_columns) for name in rule.unique)
+            return unique_outcome(rule, int(value), examples, is_personal=is_personal)
         shown = None if check.value_is_personal else float(value) if isinstance(value, Decimal) else value
-        found = "hidden as personal data" if check.value_is_personal else _spelled(value)
-        detail = f"the value is {found}, and must be {rule.expectation}"
+        said = "hidden as personal data" if check.value_is_personal else _spelled(value)
+        detail = f"the value is {said}, and must be {rule.expectation}"
         return DatasetOutcome(rule, shown, rule.accepts(value), failed[0] if failed else None, detail)
 
     @contextmanager

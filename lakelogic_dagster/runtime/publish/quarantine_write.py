@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.datatypes import BOOLEAN, INT64, TEXT, Schema
-from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.plan import quarantine as columns
 from lakelogic_dagster.plan.quarantine import ACTIVE, CORRECTION_COLUMN, DISCARDED, ID_COLUMN, STATE_COLUMN
 from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
@@ -39,21 +38,6 @@ _DUPLICATE = "removed as a duplicate of a row that wins"
 _IS_SET_ASIDE = "is_set_aside"
 _PLACE = (columns.SOURCE_COLUMN, columns.ROW_COLUMN, columns.PART_COLUMN)
 Values = Mapping[str, Mapping[str, object]]
-
-
-def left_by_gated_refresh(held: QuarantineTable, plan: LoadPlan) -> list[str]:
-    """The ids of rows that an edit would have quarantined, now that the contract is as it was."""
-    files = [one for one in held.table.data_files if one.has_unnumbered]
-    if not files or plan.request.contract.is_partitioned:
-        return []
-    dropped, fingerprint = {one.number for one in plan.drop}, plan.request.fingerprint
-    staying = (one for one in plan.ledger.in_force if one.number not in dropped and one.parent is None)
-    loaded = texts(one.id for one in staying if one.fingerprint == fingerprint and not one.is_due)
-    wanted = (ID_COLUMN, columns.INPUT_COLUMN, STATE_COLUMN, CORRECTION_COLUMN, DELIVERY_COLUMN)
-    rows = all_of(held.read(wanted, files), wanted)
-    is_left = pc.and_(rows[DELIVERY_COLUMN].is_null(), pc.is_in(rows[columns.INPUT_COLUMN], loaded))
-    is_undecided = pc.and_(edits.has_state(rows, ACTIVE), rows[CORRECTION_COLUMN].is_null())
-    return list(rows[ID_COLUMN].filter(pc.and_(is_left, is_undecided)).to_pylist())
 
 
 class QuarantineChanges:
@@ -90,7 +74,7 @@ class QuarantineChanges:
             number=plan.first_number if plan.read else None,
             renames=plan.renames,
             taken_back=Numbers(one.number for one in back),
-            dropped_ids=left_by_gated_refresh(self._held, plan),
+            dropped_ids=plan.outdated_rows,
             undone_replays=[one.run for one in back if one.parent],
         )
         if plan.repeated and files.paths:

@@ -15,8 +15,8 @@ from lakelogic_dagster.plan.writes import keyed, table_queries
 from lakelogic_dagster.plan.writes.strategies import rules_on_table
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
+from lakelogic_dagster.runtime.publish.repeated_keys import in_table
 from lakelogic_dagster.runtime.publish.table_write import TableWrite
-from lakelogic_dagster.runtime.report.outcomes import DatasetOutcome
 from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.guide import Guide
@@ -39,8 +39,7 @@ def with_unique_rules(
             schema = {name: write.schema[name] for name in names}
             relation = table_queries.surplus_rows(keyed.Rows(schema), rule.unique, flag)
             ((surplus,),) = queries.fetched(queries.across(relation, write.rows_after, schema))
-            detail = f"the value is {surplus}, and must be {rule.expectation}"
-            outcomes[rule] = DatasetOutcome(rule, surplus, not surplus, surplus, detail)
+            outcomes[rule] = in_table(rule, surplus, schema, flag, write, labels, queries)
     return replace(report, dataset_rules=tuple(outcomes.values()))
 
 

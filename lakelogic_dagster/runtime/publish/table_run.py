@@ -15,8 +15,8 @@ from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.links import state_of
 from lakelogic_dagster.runtime.outcome import Outcome
 from lakelogic_dagster.runtime.publish import rewrites, stale_partitions, up_to_date
+from lakelogic_dagster.runtime.publish.gated_rows import outdated_rows
 from lakelogic_dagster.runtime.publish.load import Load, for_load, for_table
-from lakelogic_dagster.runtime.publish.quarantine_write import left_by_gated_refresh
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite, private_staging, stage
 from lakelogic_dagster.runtime.publish.table_changes import table_changes
 from lakelogic_dagster.runtime.publish.table_schema import TableSchema, earlier_columns
@@ -202,6 +202,10 @@ class TableRun:
         plan = plan_load(scope.ledger, self._run.inputs, self._request(committer), scope.table)
         if plan.gates:
             plan.read, plan.drop = [], []
+        elif committer.quarantine:
+            plan.outdated_rows = outdated_rows(
+                committer.quarantine, plan, self._run.inputs, self._targets.lake
+            )
         self._recall(committer, plan)
         return plan
 
@@ -241,8 +245,6 @@ class TableRun:
             scope.partition and scope.partition not in scope.stored.partitions
         )
         if not plan.gates and (not plan.is_empty or is_new or scope.restored_to is not None):
-            return None
-        if not plan.gates and committer.quarantine and left_by_gated_refresh(committer.quarantine, plan):
             return None
         report = replace(blank, gates=tuple(plan.gates) or closed_gates(self._contract, blank))
         return Outcome(self._judged(report, plan, plan.ledger), work)

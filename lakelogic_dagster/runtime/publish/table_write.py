@@ -41,6 +41,7 @@ class TableWrite:
         """`has_rows` is whether the batch had any. One of none says nothing about the table's columns."""
         self._scope, self._plan, self._staged, self._queries = scope, plan, staged, queries
         self._contract = contract = plan.request.contract
+        self.private = staged.private
         columns = TableSchema(contract, scope, replaces_all=plan.replaces_all)
         self.accepted_rows = parquet.count_rows(staged.accepted.paths)
         evolved = columns.evolve(staged.schema, staged.labels, staged.accepted.paths)

@@ -83,6 +83,8 @@ class LoadPlan:
     # Deliveries that stay in force, but whose quarantined rows all make way, or those that are read again.
     superseded: list[LedgerEntry] = field(default_factory=list)
     repeated: list[LedgerEntry] = field(default_factory=list)
+    # The ids of quarantined rows that are of no delivery, and go.
+    outdated_rows: Collection[str] = ()
     # Rewritten files, of which only their rows can tell what they are.
     rewrites: list[Rewrite] = field(default_factory=list)
     # Whether the source is a complete table, so that the result is right even if it has no rows.
@@ -117,7 +119,7 @@ class LoadPlan:
     @property
     def is_empty(self) -> bool:
         """A new stamp alone is not worth a commit."""
-        return not (self.read or self.drop or self.replaces_all or self.renames)
+        return not (self.read or self.drop or self.replaces_all or self.renames or self.outdated_rows)
 
     def add(
         self, delivery: Delivery, *, is_new: bool = False, names: Sequence[str] = (), **facts: Any

@@ -1,4 +1,4 @@
-"""A full refresh that a gate holds back neither doubles nor loses a quarantined row."""
+"""A run that a gate holds back neither doubles nor loses a quarantined row, and leaves none for good."""
 
 import pytest
 from deliveries.tables import INCREMENTAL, ORDER, POSITIVE, Table, land, remove
@@ -57,3 +57,13 @@ def test_a_published_row_that_a_gated_refresh_would_quarantine_is_not_published_
     orders.edit(rules=None, quarantine=None).quarantine.replay()
     assert orders.rows("id") == [1, 2]
     assert (orders.run().rows("id"), orders.held()) == ([1, 2], [])
+
+
+def test_the_rows_of_a_withdrawn_file_leave_with_it():
+    land("a", "1,5", "2,-1")
+    orders = Table(rules=POSITIVE).run().edit(quarantine=STRICT)
+    orders.refuses("fail_on", [{"id": 9, "amount": -1}])
+    land("b", "3,-1")
+    assert orders.refuses("fail_on").held() == [2, 3, 9]
+    remove("b")
+    assert (orders.run().rows("id"), orders.held()) == ([1], [2, 9])

@@ -1,0 +1,48 @@
+"""The rows that a gated run left in quarantine, and that no later load will take the place of."""
+
+import pyarrow.compute as pc
+
+from lakelogic_dagster.engines.arrow_values import texts
+from lakelogic_dagster.plan.quarantine import (
+    ACTIVE,
+    CORRECTION_COLUMN,
+    ID_COLUMN,
+    INPUT_COLUMN,
+    SOURCE_COLUMN,
+    STATE_COLUMN,
+)
+from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
+from lakelogic_dagster.runtime.publish.reach import source_reach
+from lakelogic_dagster.storage.lake import Lake
+from lakelogic_dagster.storage.planner.found import Found
+from lakelogic_dagster.storage.planner.load_plan import LoadPlan
+from lakelogic_dagster.storage.quarantine.edits import has_state
+from lakelogic_dagster.storage.quarantine.table import QuarantineTable, all_of
+
+_READ = (ID_COLUMN, INPUT_COLUMN, SOURCE_COLUMN, STATE_COLUMN, CORRECTION_COLUMN, DELIVERY_COLUMN)
+
+
+def outdated_rows(held: QuarantineTable, plan: LoadPlan, found: Found, lake: Lake) -> list[str]:
+    """By id: those of a file that was withdrawn, and those that an edit failed which has been taken back."""
+    files, request, ledger = (
+        [one for one in held.table.data_files if one.has_unnumbered],
+        plan.request,
+        plan.ledger,
+    )
+    if not files or request.contract.is_partitioned:
+        return []
+    rows = all_of(held.read(_READ, files), _READ)
+    is_undecided = pc.and_(has_state(rows, ACTIVE), rows[CORRECTION_COLUMN].is_null())
+    rows = rows.filter(pc.and_(rows[DELIVERY_COLUMN].is_null(), is_undecided))
+    dropped = {one.number for one in plan.drop}
+    staying = (one for one in ledger.in_force if one.number not in dropped and one.parent is None)
+    outdated = {one.id for one in staying if one.fingerprint == request.fingerprint and not one.is_due}
+    # Format 1 had no fingerprints, and did not record every file that it loaded.
+    if found.is_listing and all(one.fingerprint for one in ledger.in_force):
+        known = {*(one.id for one in ledger.entries.values()), *(one.entry.id for one in plan.read)}
+        waiting, would_find = {one.name for one, _ in found.passed_over}, source_reach(request.contract, lake)
+        for one in rows.group_by([INPUT_COLUMN, SOURCE_COLUMN]).aggregate([]).to_pylist():
+            source = one[SOURCE_COLUMN]
+            if one[INPUT_COLUMN] not in known and source and source not in waiting and would_find(source):
+                outdated.add(one[INPUT_COLUMN])
+    return list(rows[ID_COLUMN].filter(pc.is_in(rows[INPUT_COLUMN], texts(outdated))).to_pylist())
