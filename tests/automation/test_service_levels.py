@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 
 from lakelogic_dagster import ContractError, DataProcessor, GateError
 from lakelogic_dagster.cli.app import app
+from lakelogic_dagster.storage.lake import Lake
+from lakelogic_dagster.storage.ledger import manifests
 
 FIELDS = {"id": "integer!", "at": "timestamp", "email": {"type": "string", "pii": True}}
 WITHIN_A_DAY = {"freshness": {"threshold": "24h", "field": "at"}}
@@ -155,3 +157,14 @@ def test_an_empty_file_misses_its_row_count_and_uptime_only_describes():
     run.run(write("empty.csv", "id\n"), materialize=True)
     assert verdicts(run) == {"row_count": False}
     assert run.contract.descriptive_keys()["service_levels"]["availability"] == {"threshold": "99.9"}
+
+
+def test_overwriting_with_the_same_file_does_not_make_a_table_fresh():
+    how = {"source": {"path": "a.csv"}, "materialization": {"strategy": "overwrite"}}
+    run = on_polars(service_levels={"freshness": "1h"}, **how)
+    loaded_at = []
+    for text in ("id\n1\n", "id\n1\n", "id\n2\n"):
+        write("a.csv", text)
+        run.run_source(materialize=True)
+        loaded_at.append(manifests.read(Lake.at().targets(run.contract).good.open()).facts.loaded_at)
+    assert loaded_at[0] == loaded_at[1] < loaded_at[2]

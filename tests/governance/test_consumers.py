@@ -282,3 +282,14 @@ def test_a_changelog_is_descriptive():
     entry = {"version": "1.1.0", "date": "2025-03-04", "changes": "Added a field."}
     contract = load_contract(contract_of(FIELDS, changelog=[entry]))
     assert contract.descriptive_keys()["changelog"] == [{**entry, "changes": ["Added a field."]}]
+
+
+def test_a_consumers_unique_covers_earlier_deliveries():
+    consumer("id", quality={"dataset_rules": [{"unique": "id"}]})
+    processor = DataProcessor(producer(source={"path": "in"}))
+    write("contracts/in/a.csv", "id\n1\n")
+    processor.run_source(materialize=True)
+    write("contracts/in/b.csv", "id\n1\n2\n")
+    with pytest.raises(GateError, match=r"finance is broken.*'1' \(2 rows from a.csv and b.csv\)"):
+        processor.run_source(materialize=True)
+    assert published("id") == [1]

@@ -1,6 +1,6 @@
 """The dataset rules that judge the table as the commit would leave it, and not the batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -17,6 +17,7 @@ from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
 from lakelogic_dagster.runtime.publish.repeated_keys import in_table
 from lakelogic_dagster.runtime.publish.table_write import TableWrite
+from lakelogic_dagster.runtime.report.outcomes import DatasetOutcome
 from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.sources.batch import Batch
 from lakelogic_dagster.sources.guide import Guide
@@ -29,18 +30,33 @@ def with_unique_rules(
     contract: Contract, report: Report, write: TableWrite, labels: Labels, queries: FileQueries
 ) -> Report:
     """Where the table has the key as the rule saw it. Under SCD2, of the current versions."""
-    outcomes = {one.rule: one for one in report.dataset_rules}
+    if not write.keeps_other_rows:
+        return report
     blurred = [name for name, one in labels.items() if one.get("masking", "hash") != "hash"]
     flag = contract.materialization.scd2.current_flag_field if contract.strategy == "scd2" else None
-    rules = [rule for rule in rulebook(contract).dataset if rule.unique] if write.keeps_other_rows else []
-    for rule in (one for one in rules if one not in rules_on_table(contract)):
-        if all(matches(name, write.schema) and not matches(name, blurred) for name in rule.unique):
-            names = [keyed.spelled(name, write.schema) for name in filter(None, [*rule.unique, flag])]
-            schema = {name: write.schema[name] for name in names}
-            relation = table_queries.surplus_rows(keyed.Rows(schema), rule.unique, flag)
-            ((surplus,),) = queries.fetched(queries.across(relation, write.rows_after, schema))
-            outcomes[rule] = in_table(rule, surplus, schema, flag, write, labels, queries)
-    return replace(report, dataset_rules=tuple(outcomes.values()))
+
+    def judged(
+        in_batch: Sequence[DatasetOutcome], rules: Iterable[DatasetRule], blurred: Sequence[str]
+    ) -> tuple[DatasetOutcome, ...]:
+        outcomes = {one.rule: one for one in in_batch}
+        for rule in (one for one in rules if one.unique):
+            if all(matches(name, write.schema) and not matches(name, blurred) for name in rule.unique):
+                names = [keyed.spelled(name, write.schema) for name in filter(None, [*rule.unique, flag])]
+                schema = {name: write.schema[name] for name in names}
+                relation = table_queries.surplus_rows(keyed.Rows(schema), rule.unique, flag)
+                ((surplus,),) = queries.fetched(queries.across(relation, write.rows_after, schema))
+                outcomes[rule] = in_table(rule, surplus, schema, flag, write, labels, queries)
+        return tuple(outcomes.values())
+
+    own = (one for one in rulebook(contract).dataset if one not in rules_on_table(contract))
+    # A consumer's rules see the values as they are published.
+    consumers = (
+        replace(one, dataset_rules=judged(one.dataset_rules, [each.rule for each in one.dataset_rules], ()))
+        for one in report.consumers
+    )
+    return replace(
+        report, dataset_rules=judged(report.dataset_rules, own, blurred), consumers=tuple(consumers)
+    )
 
 
 def _as_written(rule: DatasetRule, contract: Contract) -> written.DatasetRule:

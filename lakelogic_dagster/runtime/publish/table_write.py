@@ -241,7 +241,8 @@ class TableWrite:
                 *sources,
                 "" if is_repeatable(contract) else plan.request.run_id,
             )
-        has_loaded = self.accepted_rows and is_load
+        # Reading the same rows again does not make a table fresh.
+        has_loaded = self.accepted_rows and is_load and not (rows_id and rows_id == facts.rows_id)
         missing = self.result.counts["missing"] if self.result.saw_all else facts.missing_keys
         partitions = {} if scope.rebuilds else dict(ledger.partitions)
         if scope.partition and (is_load or not plan.read):
