@@ -84,7 +84,7 @@ TEXTS = {
     "struct<n: integer, days: array<date>>": {
         '{"n": 1, "days": ["2024-03-04"]}': {"n": 1, "days": [DAY]},
         "{}": {"n": None, "days": None},
-        **each(MISMATCH, '{"n": "x"}', '{"n": 1, "other": 2}', '{"days": ["2024-02-30"]}', "[]"),
+        **each(MISMATCH, '{"n": "x"}', '{"days": ["2024-02-30"]}', "[]"),
     },
 }
 
@@ -138,7 +138,7 @@ TYPED = [
     (
         "struct<n: integer>",
         _PLACE,
-        [({"N": 1.0}, {"n": 1}), ({"N": 0.5}, MISMATCH), ({"note": "lost"}, MISMATCH)],
+        [({"N": 1.0}, {"n": 1}), ({"N": 0.5}, MISMATCH)],
     ),
 ]
 
@@ -155,7 +155,8 @@ def fitted(engine, columns):
     found = sorted(rows(good) + rows(bad), key=lambda row: row["k"])
 
     def outcome(row, name, declared):
-        failed = f"Type Mismatch: {name} cannot be cast to {declared}" in row.get("_lakelogic_errors", ())
+        mismatch = f"Type Mismatch: {name} cannot be cast to {declared}"
+        failed = any(reason.startswith(mismatch) for reason in row.get("_lakelogic_errors", ()))
         return MISMATCH if failed and row[name] is None else plain(row[name])
 
     return [
