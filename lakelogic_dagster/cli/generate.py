@@ -1,5 +1,6 @@
 """`lakelogic generate`."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -10,6 +11,7 @@ import typer
 from lakelogic_dagster.authoring.generation.generator import DataGenerator, generate_project
 from lakelogic_dagster.cli import outputs
 from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.contract.source_options import SourceOptions
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.plan.project import load_project
 
@@ -43,7 +45,24 @@ def _ending(contract: Contract) -> str:
     source = contract.source
     written = source.format or PurePosixPath(source.pattern or source.path or "").suffix.lstrip(".").lower()
     is_text = source.options.separator or source.options.encoding or not source.options.is_headed
-    return _ENDING_OF.get(written, ".csv" if is_text else ".parquet")
+    usual = (
+        ".json"
+        if source.options.records_at
+        else ".csv"
+        if is_text or source.options.skip_footer
+        else ".parquet"
+    )
+    return _ENDING_OF.get(written, usual)
+
+
+def _with_surroundings(text: str, file: Path, options: SourceOptions) -> str:
+    """What the options say that a reader must get past."""
+    if options.records_at and file.suffix.lower() != ".csv":
+        if file.suffix.lower() != ".json":
+            text = "[" + text.rstrip().replace("\n", ",\n") + "]"
+        for key in reversed(options.records_at.split(".")):
+            text = f"{{{json.dumps(key)}: {text}}}"
+    return "\n" * (options.skip_rows or 0) + text + "footer\n" * (options.skip_footer or 0)
 
 
 def _save(rows: pl.DataFrame, file: Path, contract: Contract) -> None:
@@ -66,8 +85,8 @@ def _save(rows: pl.DataFrame, file: Path, contract: Contract) -> None:
             else {"quote_char": options.quote_char or '"'}
         )
     outputs.save(rows, file, **dialect)
-    if file.suffix.lower() != ".parquet" and (options.encoding or options.skip_rows):
-        text = "\n" * (options.skip_rows or 0) + file.read_bytes().decode()
+    if file.suffix.lower() != ".parquet" and options.model_fields_set:
+        text = _with_surroundings(file.read_bytes().decode(), file, options)
         try:
             file.write_bytes(text.encode(options.encoding or "utf-8"))
         except UnicodeEncodeError:

@@ -327,10 +327,18 @@ def test_a_key_into_its_own_rows():
     assert frame["boss"].n_unique() > 3
 
 
-@pytest.mark.parametrize("ending", ["csv", "parquet", "jsonl"])
+@pytest.mark.parametrize("ending", ["csv", "parquet", "jsonl", "json", "ndjson"])
 def test_the_command_writes_a_file_that_the_contract_reads(ending):
-    options = {"delimiter": ";", "decimal_comma": True, "encoding": "utf-16", "skip_rows": 2}
-    write("orders.yaml", ORDERS | ({"source": {"options": options}} if ending == "csv" else {}))
+    options = {
+        "delimiter": ";",
+        "decimal_comma": True,
+        "encoding": "utf-16",
+        "skip_rows": 2,
+        "skip_footer": 1,
+    }
+    wrapped = {"records_at": "data.items"}
+    options = {"csv": options, "json": wrapped, "ndjson": wrapped}.get(ending)
+    write("orders.yaml", ORDERS | ({"source": {"options": options}} if options else {}))
     words = f"generate --contract orders.yaml --output out.{ending} --rows 50 --invalid-ratio 0.2"
     done = CliRunner().invoke(app, words)
     assert (done.exit_code, done.output) == (0, f"Wrote 50 rows to out.{ending}.\n")

@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import column, contract_of, write
+from support import column, contract_of, published, write
 
 from lakelogic_dagster import DataProcessor
 
@@ -243,3 +243,12 @@ def test_options_apply_to_the_columns_of_folders(read, fields):
     times = {"day": datetime.date(2024, 4, 3), "at": datetime.datetime(2024, 1, 31, 9)}
     assert outcome.good == [{"id": 1, **times, "rate": 1.5, "area": None}]
     assert outcome.quarantined("raw") == ["2;3"]
+
+
+def test_a_replay_reads_amounts_as_their_file_did_and_times_as_the_options_now_say():
+    fields = {"paid": "double", "at": "timestamp"}
+    file = write("in.csv", "paid;at\n$1,200.50;1704067200\n($2);1704067200\n€3;1704067200\n")
+    DataProcessor(contract_of(fields)).run_source(file, materialize=True)
+    mended = DataProcessor(contract_of(fields, source={"options": {"date_formats": "epoch_seconds"}}))
+    mended.quarantine.replay()
+    assert (published("paid"), set(published("at"))) == ([-2, 1200.5], {datetime.datetime(2024, 1, 1)})
