@@ -1,7 +1,7 @@
 """The types of values, and their names in a contract."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -132,6 +132,15 @@ def holding_both(left: DataType, right: DataType) -> DataType:
             members[name] = holding_both(members.get(name, NULL), member)
         return DataType(left.kind, members=tuple(members.items()))
     return wider(left, right) or TEXT
+
+
+def spelled_as(known: DataType, given: DataType) -> DataType:
+    """The given type, with its members called as the known one calls them."""
+    theirs, members = dict(known.members), {}
+    for written, member in given.members:
+        name = next((one for one in theirs if one.lower() == written.lower()), written)
+        members[name] = spelled_as(theirs.get(name, NULL), member)
+    return replace(given, members=tuple(members.items()))
 
 
 def with_members_of(declared: DataType, given: DataType) -> DataType:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from lakelogic_dagster.datatypes import BOOLEAN
+from lakelogic_dagster.errors import ContractError
 from lakelogic_dagster.names import matches, nearest
 from lakelogic_dagster.plan.audit import examples_query
 from lakelogic_dagster.plan.combining import combines_rows
@@ -36,6 +37,8 @@ def assemble(
     masks = Masks(flow)
     aside = SetAside(flow, judged, masks)
     good = good_columns(last, flow)
+    if masks and (faults := list(masks.faults(good, flow))):
+        raise ContractError(faults)
     tracked, sides = tracked_columns(flow, last), SideOutputs(flow, judged, good, masks)
     values = [masks.published(name, value) for name, value in good.items()]
     published = last.passing(flow.names).select([*values, *tracked.values()])

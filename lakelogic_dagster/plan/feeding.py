@@ -9,7 +9,7 @@ from lakelogic_dagster.sql.relations import Relation
 # Operations whose result still holds an argument whole, or as good as whole.
 _KEEPING = {
     *("case", "coalesce", "greatest", "least", "cast", "cast_written", "convert", "unknown"),
-    *("trim", "ltrim", "rtrim", "lower", "upper", "concat", "concat_ws", "json_quote"),
+    *("trim", "ltrim", "rtrim", "lower", "upper", "replace", "concat", "concat_ws", "json_quote"),
     *("make_list", "list_present", "list_item", "list_map", "list_join", "make_struct"),
     *("min", "max", "first", "last", "list", "string_agg", "lag", "lead", "nth_value"),
 }

@@ -1,7 +1,7 @@
 """The rows as a step sees them: columns by name, their casts, the links, and the rules on them."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import FLOAT, NULL, TEXT, DataType, with_members_of
@@ -11,7 +11,7 @@ from lakelogic_dagster.plan.provenance import Provenance
 from lakelogic_dagster.plan.quarantine import SOURCE_COLUMN
 from lakelogic_dagster.plan.shape import FAULT, INPUT, RunStamp, Seen
 from lakelogic_dagster.plan.stages import Stages, Verdict
-from lakelogic_dagster.sql import ops
+from lakelogic_dagster.sql import ops, sort_keys
 from lakelogic_dagster.sql.binding import bind_row_expression
 from lakelogic_dagster.sql.builder import Table
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
@@ -160,7 +160,7 @@ class Flow(Stages):
     def environment(self, batch: Table) -> Environment:
         tables = {"source": batch, self.contract.name: batch, **self.links}
         undeclared = (one for name, one in batch.columns.items() if self.fields and name not in self.fields)
-        self.names.untyped = set(filter(self.is_untyped, undeclared))
+        self.names.untyped = {one: one for one in undeclared if self.is_untyped(one)}
         return Environment(tables, self.stamp.now, self.names)
 
     def is_untyped(self, value: Expr) -> bool:
@@ -168,6 +168,14 @@ class Flow(Stages):
         name = self._as_read.get(value) if isinstance(value, Column) else None
         is_undeclared = value in self.names.untyped if name is None else name not in self.fields
         return value.type == TEXT and is_undeclared
+
+    def require_order(self, untyped: Container[Expr]) -> None:
+        """A row is bound for quarantine if only a type could say where its text in these columns sorts."""
+        for name, column in self.columns.items():
+            if column in untyped:
+                text = f"Type Mismatch: {name} cannot be sorted as it is spelled"
+                reason = ops.lit(f"{text} (declare it as a field, with its type)")
+                self.reject(text, sort_keys.needs_type(column), reason, MISMATCH)
 
     def expression(self, sql: str, table: Table | None = None) -> Expr:
         rows = table or self.table

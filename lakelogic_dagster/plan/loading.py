@@ -60,7 +60,9 @@ def plan_faults(contract: Contract) -> list[Fault]:
         *partition_faults(contract),
     ]
     try:
-        check_plan(contract, Sightings(), RunStamp())
+        # What a masked field is made from is known only of a whole plan.
+        is_traced = contract.has_steps and any(field.masking for field in contract.fields)
+        (compile_plan if is_traced else check_plan)(contract, Sightings(), RunStamp())
     except ContractError as error:
         faults += error.faults
     return faults

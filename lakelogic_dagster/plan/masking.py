@@ -1,12 +1,13 @@
 """Masking: of a field, of the columns that hold its value under another name, and of what it is made from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 from lakelogic_dagster.datatypes import TEXT, list_of
+from lakelogic_dagster.errors import Fault
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.flow import Flow
 from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.expressions import Column, Expr
+from lakelogic_dagster.sql.expressions import Column, Expr, Literal
 
 REDACTED = "[REDACTED]"
 # Where one column holds two masked fields, the method that leaves less wins.
@@ -35,7 +36,9 @@ class Masks:
         for name, method in sorted(self._of_field.items(), key=lambda pair: _STRICTNESS.index(pair[1])):
             for column in flow.provenance.columns_called(name):
                 self._forms[column] = method
-                self._makings.update(dict.fromkeys(self._feeders(column), method))
+                self._makings.update(
+                    dict.fromkeys(flow.provenance.with_other_images(self._feeders(column)), method)
+                )
         self._forms |= dict.fromkeys(flow.withheld, "nullify")
 
     def __bool__(self) -> bool:
@@ -64,6 +67,33 @@ class Masks:
         if method is None and name not in self._fields:
             method = _strictest(map(self._forms.get, self._feeders(column)))
         return self._applied(method, column, shown or column)
+
+    def faults(self, good: Mapping[str, Expr], flow: Flow) -> Iterator[Fault]:
+        for index, field in enumerate(flow.contract.fields):
+            path, value = ("model", "fields", index), good.get(field.name)
+            if value is None:
+                continue
+            if field.masking and flow.source_name in self._feeders(value):
+                yield flow.contract.fault(
+                    (*path, "masking"),
+                    f"'{field.name}' is made from a file's name, which is recorded as it is. Name the "
+                    f"folders as in {field.name}=VALUE, and take the step out.",
+                )
+            is_nulled = isinstance(self.published(field.name, value), Literal) and not isinstance(
+                value, Literal
+            )
+            if (
+                is_nulled
+                and not field.masking
+                and field.name in flow.contract.required_fields
+                and not flow.withheld
+            ):
+                yield flow.contract.fault(
+                    path,
+                    f"a masked field is made from '{field.name}', which is masked with nulls for that, "
+                    "though it is required. Make it the key, give it 'masking: nullify', or make that field "
+                    "without it.",
+                )
 
     def method(self, name: str, value: Expr) -> str | None:
         """How a good column's values are masked, here or upstream."""

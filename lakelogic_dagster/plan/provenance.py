@@ -10,6 +10,7 @@ from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.feeding import Feeding
 from lakelogic_dagster.plan.model import Origin
 from lakelogic_dagster.plan.shape import Labels, RunStamp
+from lakelogic_dagster.plan.source_drift import other_images
 from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.expressions import Column, Expr, Literal
 from lakelogic_dagster.sql.printing import to_text
@@ -23,7 +24,7 @@ class Provenance:
     def __init__(self, contract: Contract, stamp: RunStamp, relations: Callable[[], list[Relation]]) -> None:
         self._secret, self._relations = stamp.masking_secret, relations
         self._personal_fields = [field for field in contract.fields if field.is_personal]
-        self.needs_secret = False
+        self.needs_secret, self._is_feed = False, bool(contract.source.cdc_op_field)
         self._origins: dict[Expr, Origin] = {}
         self._called: defaultdict[str, set[Column]] = defaultdict(set)
         self._masked: dict[Expr, str] = {}
@@ -89,9 +90,16 @@ class Provenance:
     @functools.cached_property
     def _personal_sources(self) -> set[Column]:
         fields = ((one, column) for one in self._personal_fields for column in self.columns_called(one.name))
-        return {
+        return self.with_other_images(
             source for one, column in fields for source in self.feeding.columns(column, whole=not one.masking)
-        }
+        )
+
+    def with_other_images(self, columns: Iterable[Column]) -> set[Column]:
+        """What a change feed has of a person before a change is as personal as what it has after it."""
+        found, entered = set(columns), self._origins.items() if self._is_feed else ()
+        read = {one.column: at for at, one in entered if isinstance(at, Column) and not one.link}
+        named = [name for name, column in read.items() if column in found]
+        return found | {read[other] for name in named for other in other_images(name, read)}
 
     def masking_of(self, value: Expr) -> str | None:
         """How this text was masked upstream, if it is a masked column's values and nothing else."""

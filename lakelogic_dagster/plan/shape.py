@@ -66,7 +66,7 @@ class SourceColumn:
     hint: Column | None = None
     # The type whose usual spelling all its cells are known to have, so that a cast need not check that.
     usual: DataType | None = None
-    # For JSON text: the declared type, with the further members that its cells have.
+    # Its members, where its type does not say: those in JSON text, or as the table spells them.
     members: DataType | None = None
 
     @property

@@ -1,5 +1,6 @@
 """Columns that come and go between deliveries: which are likely renames, and which may just be absent."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -23,8 +24,11 @@ class LikelyRename:
     def message(self) -> str:
         new, lacking = (some_of([f"'{name}'" for name in names]) for names in (self.new, self.lacking))
         column = "column" if len(self.new) == 1 else "columns"
+        name = self.input
+        for one in self.new if self.is_personal else ():
+            name = re.sub(rf"(?<=[/\\])({re.escape(one)}=)[^/\\]+", r"\1…", name)
         return (
-            f"{self.input} lacks {lacking} and has the new {column} {new}, which looks like a rename. If it "
+            f"{name} lacks {lacking} and has the new {column} {new}, which looks like a rename. If it "
             "is one, add the new name to the field's aliases. If not, declare the new column, or drop it by "
             "name in a step."
         )
@@ -73,6 +77,13 @@ def may_be_absent(name: str, contract: Contract, shape: SourceShape, earlier: Co
         one.column.type == NULL and is_member(name, one.name) for one in shape.columns
     ):
         return True
-    image, gap, rest = spaced_key(name).partition("_")
-    is_image = bool(source.cdc_op_field) and image in _IMAGES
-    return is_image and bool(matches(_IMAGES[image] + gap + rest, [one.name for one in shape.columns]))
+    return bool(source.cdc_op_field and other_images(name, [one.name for one in shape.columns]))
+
+
+def other_images(name: str, columns: Collection[str]) -> list[str]:
+    """In a change feed, the columns that have this one's value from before or after the change."""
+    words = spaced_key(name).split("_")
+    swapped = (
+        [*words[:at], _IMAGES[one], *words[at + 1 :]] for at, one in enumerate(words) if one in _IMAGES
+    )
+    return [found for one in swapped for found in matches("_".join(one), columns)]

@@ -104,7 +104,7 @@ class Batch:
                 with reading(source, self.guide):
                     cells = (chunk.columns[names.index(name)] for chunk in source.chunks(survey))
                     types = json_members.types_with_other_members(declared, cells)
-                    found = functools.reduce(dt.holding_both, types, found)
+                    found = functools.reduce(json_members.joined, types, found)
         return storable(found)
 
     @property

@@ -27,6 +27,7 @@ class Guide:
     # The source's columns that are personal, or that a personal one is made from.
     personal: tuple[str, ...] = ()
     keeps_unknown: bool = False
+    required: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, contract: Contract) -> "Guide":
@@ -49,6 +50,7 @@ class Guide:
             {alias: one.name for one in contract.fields for alias in one.aliases},
             tuple(sorted(set(personal))),
             contract.schema_policy.unknown_fields == "allow",
+            contract.required_fields,
         )
 
     @property

@@ -22,6 +22,22 @@ _STRING = rb'"(?>[^"\\\r\n]++|\\.)*+"'
 _KEY = re.compile(rb"(%s)\s*+:\s*+(?=\S)" % _STRING)
 _SCALAR = re.compile(rb'%s|[^\s,{}\[\]"]++(?=[\s,}])' % _STRING)
 _LONGEST_KEY = 1 << 16
+# What an API calls its list of records, what it says beside that, and its lists of other things.
+_LISTS = {"data", "items", "records", "results", "rows", "value", "values", "entries", "objects", "hits"}
+_ENVELOPE = {
+    "status",
+    "count",
+    "total",
+    "page",
+    "message",
+    "code",
+    "type",
+    "kind",
+    "object",
+    "success",
+    "version",
+}
+_NO_RECORDS = {"errors", "warnings", "messages"}
 _OPTION = "source.options.records_at"
 
 
@@ -66,6 +82,10 @@ class _Walk(ABC):
         return at + 1, opening == b"["
 
 
+def _last(path: str) -> str:
+    return squeezed_key(path.rpartition(".")[2])
+
+
 def _name(key: bytes) -> str:
     with contextlib.suppress(ValueError):
         return str(json.loads(key))
@@ -103,6 +123,8 @@ class _Outline(_Walk):
         self._encoding, self._flattening = encoding, flattening
         self._starts: dict[int, str] = {}
         self.keys: set[str] = set()
+        # The last parts of those.
+        self.names: set[str] = set()
         self.items: dict[str, int] = {}
         self.item_keys: defaultdict[str, set[str]] = defaultdict(set)
         self.end: int | None = None
@@ -111,6 +133,7 @@ class _Outline(_Walk):
 
     def _enters(self, path: str, opening: bytes, offset: int) -> bool:
         self.keys.add(path.replace(".", "_"))
+        self.names.add(_last(path))
         if opening == b"[":
             self._starts[offset] = path
             self.items.setdefault(path, 0)
@@ -170,14 +193,30 @@ def _records_at(outline: _Outline, file: RawFile, guide: Guide, *, is_alone: boo
     """A record may have lists too. So an object is a wrapper only if a list has all its fields, and more."""
     known = headers.known_names(guide)
     own = known.intersection(map(squeezed_key, outline.keys))
+    lists = sorted(outline.items, key=lambda path: _last(path) not in _LISTS)
+    envelope = (
+        _ENVELOPE - set(map(squeezed_key, guide.required)) if lists and _last(lists[0]) in _LISTS else set()
+    )
+    own -= envelope if is_alone else set()
     if not known or (own and not is_alone):
         return None
-    if is_alone and not own and not any(outline.items.values()):
-        return next(iter(outline.items), None)
+    if (
+        is_alone
+        and not any(outline.items.values())
+        and known.isdisjoint(outline.names - envelope)
+        and not own
+    ):
+        return next((path for path in lists if _last(path) not in _NO_RECORDS), None)
     named = {path: known.intersection(map(squeezed_key, keys)) for path, keys in outline.item_keys.items()}
     counts = {path: len(names) for path, names in named.items() if names > own}
     likely = [path for path, count in counts.items() if count * 2 > max(counts.values())]
     if len(likely) > 1:
-        lists = "its lists" if guide.has_personal_data else f"the lists {some_of(likely)}"
-        raise file.error(f"nothing says which of {lists} to read. Set {_OPTION}.")
+        which = "its lists" if guide.has_personal_data else f"the lists {some_of(likely)}"
+        raise file.error(f"nothing says which of {which} to read. Set {_OPTION}.")
+    has_required = not own.isdisjoint(map(squeezed_key, guide.required))
+    if likely and own and (has_required or _last(likely[0]) not in _LISTS):
+        raise file.error(
+            f"both the object and its list '{likely[0]}' have fields of the contract. If the list has the "
+            f"records, set {_OPTION}. If the object is one, declare the list as a field."
+        )
     return next(iter(likely), None)

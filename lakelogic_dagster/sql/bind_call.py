@@ -50,6 +50,11 @@ def bind_call(tree: exp.Expr, scope: Scope, bind: Bind) -> Expr:
     if function.kind == "scalar":
         if call.over or call.written != _PLAIN:
             raise SqlError(f"{call.name}() is not an aggregate, so it takes no DISTINCT, FILTER or OVER.")
+        if function.name in ("greatest", "least") and all(
+            one in scope.environment.names.untyped for one in args
+        ):
+            keyed = [scope.environment.sorting(one, sort_keys.with_key) for one in args]
+            return sort_keys.without_key(function.apply(keyed))
         return function.apply(args)
     if function.kind == "window" and not call.over:
         raise SqlError(f"{call.name}() needs OVER ( ).")
@@ -76,7 +81,9 @@ def _as_spelled(function: Function, args: list[Expr], usage: Usage, environment:
     if usage.over:
         usage = replace(usage, over=usage.over.but(order=environment.as_spelled(usage.over.order)))
     if function.name in ("min", "max") and args[0] in environment.names.untyped:
-        return sort_keys.without_key(function.apply([environment.sorting(args[0])], usage))
+        return sort_keys.without_key(
+            function.apply([environment.sorting(args[0], sort_keys.with_key)], usage)
+        )
     if function.name in ("arg_min", "arg_max"):
         args = [args[0], environment.sorting(args[1])]
     return function.apply(args, usage)

@@ -96,7 +96,9 @@ def _is(tree: exp.Is, scope: Scope) -> Expr:
 
 def _between(tree: exp.Between, scope: Scope) -> Expr:
     syntax.allow_only(tree, "this", "low", "high")
-    value, low, high = (bind(tree.args[part], scope) for part in ("this", "low", "high"))
+    value, low, high = scope.environment.compared(
+        *(bind(tree.args[part], scope) for part in ("this", "low", "high"))
+    )
     return ops.all_of(compare("ge", value, low), compare("le", value, high))
 
 
@@ -125,7 +127,8 @@ def _comparison(tree: exp.Binary, scope: Scope) -> Expr:
     if isinstance(other, exp.Anonymous) and other.name.lower() == "all" and len(other.expressions) == 1:
         other = exp.All(this=other.expressions[0].copy())
     if not isinstance(other, exp.Any | exp.All):
-        return compare(op, value, bind(other, scope))
+        sides = (value, bind(other, scope))
+        return compare(op, *(sides if op in ("eq", "ne") else scope.environment.compared(*sides)))
     # It holds for all if its opposite holds for none.
     op = _OPPOSITES[op] if isinstance(other, exp.All) else op
     if isinstance(other.this, exp.Query):

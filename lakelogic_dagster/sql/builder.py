@@ -26,7 +26,9 @@ class Names:
     def __init__(self) -> None:
         self._numbers = itertools.count()
         # The columns that are text only for want of a type, and sort as the numbers or times that they spell.
-        self.untyped: set[Expr] = set()
+        # Each has the column that it is a copy of. `sorted` has those that a query has sorted by.
+        self.untyped: dict[Expr, Expr] = {}
+        self.sorted: set[Expr] = set()
 
     def column(self, datatype: DataType) -> Column:
         return Column(datatype, f"c{next(self._numbers)}")
@@ -34,7 +36,7 @@ class Names:
     def holding(self, value: Expr) -> Column:
         column = self.column(value.type)
         if value in self.untyped:
-            self.untyped.add(column)
+            self.untyped[column] = self.untyped[value]
         return column
 
 

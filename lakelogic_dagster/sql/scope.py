@@ -24,8 +24,16 @@ class Environment:
     now: datetime.datetime
     names: Names
 
-    def sorting(self, value: Expr) -> Expr:
-        return sort_keys.with_key(value) if value in self.names.untyped else value
+    def sorting(self, value: Expr, key: Callable[[Expr], Expr] = sort_keys.key_of) -> Expr:
+        if value not in self.names.untyped:
+            return value
+        self.names.sorted.add(self.names.untyped[value])
+        return key(value)
+
+    def compared(self, *values: Expr) -> list[Expr]:
+        """Text with no type beside it to say how it is compared."""
+        are_untyped = all(value in self.names.untyped for value in values)
+        return [self.sorting(value) if are_untyped else value for value in values]
 
     def as_spelled(self, keys: Iterable[SortKey]) -> tuple[SortKey, ...]:
         return tuple(key.but(value=self.sorting(key.value)) for key in keys)

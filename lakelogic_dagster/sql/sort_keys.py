@@ -14,12 +14,24 @@ _NUMBER = rf"{_DIGITS}(?:[eE][+-]?[0-9]{{1,6}})?$"
 _EXACT_NUMBER = rf"{_DIGITS}$"
 _LOG_POSITION = "^([0-9a-f]{1,8})/([0-9a-f]{1,8})$"
 _HEX = "^(?:0x)?[0-9a-f]+(?::[0-9a-f]+)*$"
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-# Dates and numbers outside the grammar, which text order would put wrong.
-_NEEDS_TYPE = (
-    r"^(?:[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}"
-    rf"|[0-9]{{4}}/(?:[0-9]/[0-9]{{1,2}}|[0-9]{{2}}/[0-9])|[0-9]{{1,2}}[ -]{_MONTH}[ -][0-9]{{2,4}}"
-    rf"|{_MONTH}\.? [0-9]{{1,2}},? [0-9]{{4}})(?:$|[ t,])|^[+-]?[0-9][0-9.]*,[0-9][0-9,.]*$"
+_VERSION = r"^v?[0-9]+(?:\.[0-9]+)+$"
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?"
+    "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+# Dates, times and numbers outside the grammar, which text order would put wrong.
+_NEEDS_TYPE = "|".join(
+    (
+        r"^(?:[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2})(?:$|[ t,])",
+        r"^[0-9]{2}\.[0-9]{2}\.[0-9]{2}(?:$| )",
+        r"^[0-9]{4}/(?:[0-9]/[0-9]{1,2}|[0-9]{2}/[0-9])(?:$| )",
+        rf"^(?:[a-z]+,? )?[0-9]{{1,2}}[ -]{_MONTH}[ -][0-9]{{2,4}}(?:$|[ ,])",
+        rf"^(?:[a-z]+,? )?{_MONTH}\.? (?:[0-9]{{1,2}},? )?[0-9]{{2,4}}(?:$|[ ,])",
+        r"^(?:[0-9/]+ )?[0-9]:[0-9]{2}(?::[0-9]{2})?$",
+        "^[-0-9/. ]*[0-9]:[0-9:]+ ?[ap]m$",
+        r"^[+-]?[0-9][0-9.]*,[0-9][0-9,.]*$",
+        r"^[-(]?[$€£¥] ?-?[0-9][0-9,.]*\)?$|^-?[0-9][0-9,.]* ?[$€£¥%]$",
+    )
 )
 # Far beyond the power of ten of any number that a cell can hold.
 _MIDDLE = 5 * 10**9
@@ -37,38 +49,61 @@ def needs_type(text: Expr) -> Expr:
     return ops.matches(ops.text("lower", ops.text("trim", text, grammar.SPACES)), _NEEDS_TYPE)
 
 
-def as_spelled(rows: Builder, text: Expr, among: Sequence[Expr]) -> list[Expr]:
-    """Sort keys: as numbers where the rows that are compared all spell one, else as times, else as text."""
-    present = _present(rows, text)
-    is_number, time = rows.add(ops.matches(present, _NUMBER)), rows.add(parse(present, TIMESTAMP))
+def as_spelled(rows: Builder, text: Expr, among: Sequence[Expr]) -> Expr:
+    """A sort key. Where the rows that are compared all have hex of one width, some only look like numbers."""
+    written = _lower(rows, text)
+    width = rows.add(ops.integer("length", written))
+    others = ops.count_if(ops.not_(ops.matches(written, _HEX)))
+    not_hex, shortest, longest = (
+        rows.add(Window(INT64, one, tuple(among), ()))
+        for one in (others, *(Aggregate(INT64, end, (width,)) for end in ("min", "max")))
+    )
+    are_hex = ops.all_of(ops.test("eq", ops.coalesce(not_hex, 0), 0), ops.test("eq", shortest, longest))
+    return rows.add(ops.when(are_hex, written, key_of(text)))
 
-    def all_are(condition: Expr) -> Column:
-        others = ops.count_if(ops.all_of(ops.not_null(present), ops.not_(condition)))
-        return rows.add(ops.test("eq", ops.coalesce(Window(INT64, others, tuple(among), ()), 0), 0))
 
-    are_numbers, are_times = all_are(is_number), all_are(ops.not_null(time))
-    number = rows.add(ops.when(are_numbers, present))
-    key = _number_key(number, "0-9", _exponent(number))
-    return [
-        rows.add(ops.when(ops.all_of(are_times, ops.not_(are_numbers)), time)),
-        rows.add(ops.when(are_numbers, key, ops.when(ops.not_(are_times), text))),
-    ]
+def key_of(text: Expr) -> Expr:
+    """Text that sorts as a value does: words, then numbers and times, then log positions and versions."""
+    return _word(text, ops.concat("!", text))
 
 
 def with_key(text: Expr) -> Expr:
-    """The text behind a word that sorts it, one value at a time: numbers, then times, then the rest."""
-    trimmed = ops.text("trim", text, grammar.SPACES)
+    """The text behind a word that sorts it."""
+    return ops.concat(_word(text, ops.lit("!")), " ", text)
+
+
+def without_key(keyed: Expr) -> Expr:
+    # The second value says that the first is still the whole of what was sorted, for masking.
+    return ops.coalesce(ops.replace_first(keyed, "^[^ ]* ", ""), ops.unknown(TEXT, keyed))
+
+
+def _word(text: Expr, otherwise: Expr) -> Expr:
+    trimmed = ops.text("lower", ops.text("trim", text, grammar.SPACES))
     number = ops.when(ops.matches(trimmed, _NUMBER), trimmed)
-    # The first day of the year 1 is less than this before 1970.
-    time = calendar.padded(calendar.plus(calendar.micros(parse(trimmed, TIMESTAMP)), 10**17), 18)
-    word = ops.coalesce(_number_key(number, "0-9", _exponent(number)), ops.concat("3", time), "4")
+    high, low = (ops.text("zero_pad", ops.extract(trimmed, _LOG_POSITION, group), 8) for group in (1, 2))
+    version = ops.when(ops.matches(trimmed, _VERSION), trimmed)
+    for pattern, padded in (("([0-9]+)", "0" * 20 + r"\1"), ("0*([0-9]{20})", r"\1")):
+        version = ops.text("regex_replace_all", version, pattern, padded)
+    words = (
+        _number_key(number, "0-9", _exponent(number)),
+        _time_key(parse(text, TIMESTAMP)),
+        ops.concat("3", high, low),
+        ops.concat("4", version),
+    )
     # Among words, NA is one too.
-    is_missing = ops.all_of(means_missing(text), ops.test("ne", ops.text("lower", trimmed), "na"))
-    return ops.when(ops.not_(is_missing), ops.concat(word, " ", text))
+    is_missing = ops.all_of(means_missing(text), ops.test("ne", trimmed, "na"))
+    is_blank = ops.any_of(is_missing, ops.matches(trimmed, r"^[-?.]*$"))
+    return ops.when(ops.not_(is_blank), ops.coalesce(*words, otherwise))
 
 
-def without_key(text: Expr) -> Expr:
-    return ops.replace_first(text, "^[^ ]* ", "")
+def _time_key(time: Expr) -> Expr:
+    """That of the number that a date such as 20240304 is, with the time of day as its fraction."""
+    day = (
+        calendar.padded(calendar.part(name, time), width)
+        for name, width in (("year", 4), ("month", 2), ("day", 2))
+    )
+    micros = calendar.padded(calendar.floor_mod(calendar.micros(time), calendar.DAY), 11)
+    return ops.concat(f"2{_MIDDLE + 8}", ops.text("rtrim", ops.concat(*day, micros), "0"))
 
 
 def as_position(rows: Builder, text: Expr) -> Expr:

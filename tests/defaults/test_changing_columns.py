@@ -72,7 +72,7 @@ def test_an_overwritten_table_remembers_its_columns():
     land("a", "1,5")
     orders.run()
     land("a", "1,6", header="id,total")
-    assert orders.refuses("rename").rows() == [(1, 5)]
+    assert orders.refuses("rename").refuses("rename", full_refresh=True).rows() == [(1, 5)]
 
 
 def test_a_renamed_personal_column_is_shown_nowhere(engine):
@@ -114,6 +114,7 @@ MOVES = [
     [True, [1], {"a": 1}],
     [[None], [{"a": []}], [{"a": [1]}]],
     [2**53 + 1, 1.5],
+    [{"url": "a"}, {"URL": "b"}],
 ]
 
 
@@ -202,6 +203,14 @@ def test_an_undeclared_member_never_stops_a_table():
         deliver(number, {"id": number, "size": size})
         orders.run()
     assert [size["tag"] for _, size in orders.rows("id", "size")] == [None, "7", "x", None]
+
+
+def test_a_member_keeps_its_stored_spelling():
+    orders = Table(fields={"id": "integer", "size": "struct<kg: integer>"})
+    for number, size in enumerate([{"kg": 1, "url": "a"}, {"kg": 2, "URL": "b"}]):
+        deliver(number, {"id": number, "size": size})
+        orders.run()
+    assert [size["url"] for _, size in orders.rows("id", "size")] == ["a", "b"]
 
 
 @pytest.mark.parametrize("absent", [{"before": None}, {}])

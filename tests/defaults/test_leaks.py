@@ -66,6 +66,45 @@ def test_a_key_that_a_masked_field_is_made_from_still_tells_rows_apart():
     assert people.run().rows("login") == sorted(hashes)
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT max(contact) AS contact, lower(max(contact)) AS email FROM source",
+        "SELECT replace(contact, ' ', '') AS tidy, lower(contact) AS email FROM source",
+    ],
+)
+def test_no_copy_of_a_masked_fields_source_is_published(sql):
+    land("a", "kim@example.com", header="contact")
+    assert Table(fields={"email": REDACTED}, sql=sql).run().rows("email") == ["[REDACTED]"]
+    assert "kim@" not in lake_as_text()
+
+
+def test_both_images_of_a_change_are_masked():
+    feed = {**LANDING, "cdc_op_field": "op", "cdc_delete_values": "d"}
+    land("a", "1,u,kim@example.com,lee@example.com", header="id,op,row_before_email,row_after_email")
+    steps = [{"rename": {"from": "row_after_email", "to": "email"}}]
+    people = Table(
+        fields={"id": "integer", "email": REDACTED}, source=feed, primary_key=["id"], transformations=steps
+    )
+    assert people.run().rows("id") == [1]
+    assert "example.com" not in lake_as_text()
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"), [("'user' || id", "though it is required"), ("_lakelogic_source", "file's name")]
+)
+def test_a_masked_field_whose_source_cannot_be_masked_is_refused(sql, message):
+    with pytest.raises(ContractError, match=message):
+        _ = Table(
+            fields={"id": "integer!", "email": REDACTED}, transformations=[derived("email", sql)]
+        ).processor
+
+
+def test_a_renamed_personal_folder_is_not_quoted():
+    land("part", "1,5", folder="in/mail=kim@example.com")
+    assert "kim@" not in json.dumps(Table(fields=IN_FOLDERS).refuses("'mail'").report)
+
+
 def test_a_label_follows_its_column_under_any_name():
     land("a", "1,kim@example.com", header="id,contact")
     people = Table(

@@ -30,7 +30,7 @@ def test_an_undeclared_sort_column_is_sorted_as_what_it_spells(processor):
         ("9", "10"),
         ("-10", "-9"),
         ("-0.5", "0"),
-        ("999", "1e3"),
+        ("999", "1.0e3"),
         ("N/A", "-1"),
         (" 9.50", "9.6 "),
         ("2024-3-9", "2024-3-10"),
@@ -39,6 +39,12 @@ def test_an_undeclared_sort_column_is_sorted_as_what_it_spells(processor):
         ("20240131", "20240132"),
         ("00ff", "0100"),
         ("apple", "pear"),
+        ("0100", "0a00"),
+        ("2024-03-05 10:00", "20240306"),
+        ("0/FFFFF8", "0/1000028"),
+        ("1.9.0", "1.10.0"),
+        ("-", "1"),
+        ("unknown", "1"),
     ]
     lines = (f"{key},new,{new}\n{key},old,{old}\n" for key, (old, new) in enumerate(pairs))
     good, _ = processor(VALUE, transformations=LATEST).run(write("in.csv", "id,v,rev\n" + "".join(lines)))
@@ -86,16 +92,37 @@ def test_a_query_is_ordered_as_an_undeclared_column_spells(sql):
     assert Table(fields={"id": "integer"}, sql=sql).run().rows("rev") == ["10"]
 
 
+def test_undeclared_columns_are_compared_as_what_they_spell():
+    land("a", "1,9,10", "2,10,9", header="id,low,high")
+    steps = [{"derive": {"field": "most", "sql": "greatest(low, high)"}}]
+    orders = Table(fields={"id": "integer"}, rules={"in_order": "low <= high"}, transformations=steps).run()
+    assert (orders.rows("id", "most"), orders.held()) == ([(1, "10")], [2])
+
+
 def test_a_field_that_is_declared_as_text_sorts_as_text(processor):
     given = [{"id": 1, "rev": "9"}, {"id": 1, "rev": "10"}]
     good, _ = processor({"id": "integer", "rev": "string"}, transformations=LATEST).run(given)
     assert column(good, "rev") == ["9"]
 
 
-@pytest.mark.parametrize("written", ["12/31/2023 10:00", "31.12.2023", "3 Feb 2024", "1,200"])
-def test_a_spelling_with_no_known_order_asks_for_a_type(written):
+@pytest.mark.parametrize(
+    "written",
+    [
+        "12/31/2023 10:00",
+        "31.12.2023",
+        "3 Feb 2024",
+        "1,200",
+        "9:05",
+        "$9",
+        "2024-03-04 01:00 PM",
+        "Mon, 04 Mar 2024 10:00:00 GMT",
+        "Dec 2023",
+    ],
+)
+@pytest.mark.parametrize("steps", [LATEST, [{"sql": "SELECT * FROM source ORDER BY rev DESC LIMIT 1"}]])
+def test_a_spelling_with_no_known_order_asks_for_a_type(written, steps):
     land("a", f'1,x,"{written}"', header="id,v,rev")
-    _, bad = Table(fields=VALUE, transformations=LATEST).processor.run_source()
+    _, bad = Table(fields=VALUE, transformations=steps).processor.run_source()
     assert "declare it as a field" in reasons(bad)[0][0]
 
 

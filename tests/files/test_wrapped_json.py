@@ -59,6 +59,12 @@ def test_an_empty_list_has_no_records(read):
     assert (outcome.good, outcome.bad) == ([], [])
 
 
+@pytest.mark.parametrize("items", [[], ROWS])
+def test_a_wrappers_status_is_not_that_of_a_record(read, items):
+    outcome = read(json.dumps({"status": "ok", "data": items}), {**STOCK, "status": "string"}, "in.json")
+    assert (outcome.good, outcome.bad) == ([{**one, "status": None} for one in items], [])
+
+
 def test_records_at_chooses(read):
     content = json.dumps({"new": ROWS[:1], "old": {"all": ROWS[1:]}})
     with pytest.raises(SourceError, match=r"lists new, old\.all .* source\.options\.records_at"):
@@ -76,6 +82,9 @@ def test_records_at_chooses(read):
         (f'{{"items": [{ITEMS}]}}', {"records_at": "itmes"}, "no list at 'itmes'"),
         (f"[{ITEMS}]", {"records_at": "items"}, "no JSON object"),
         ('{"error": "busy"}', {}, "none of the contract's columns"),
+        ('{"errors": [], "note": "busy"}', {}, "none of the contract's columns"),
+        ('{"data": {"id": 1, "qty": 2}, "tags": []}', {}, "none of the contract's columns"),
+        (f'{{"id": 9, "lines": [{ITEMS}]}}', {}, "both the object and its list 'lines'"),
     ],
 )
 def test_a_wrapper_that_may_hide_records_is_refused(read, content, options, message):

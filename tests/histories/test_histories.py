@@ -28,8 +28,16 @@ def seeds(engine):
 
 @pytest.mark.parametrize(("engine", "seed"), [(engine, seed) for engine in ENGINES for seed in seeds(engine)])
 def test_a_history_equals_a_fresh_run(engine, seed):
+    play(engine, seed, is_short=engine == "spark" or _ARE_SHORT)
+
+
+def test_a_database_keeps_its_change_log_until_the_commit_has_landed():
+    play("polars", 2316, is_short=True)
+
+
+def play(engine, seed, *, is_short):
     with tempfile.TemporaryDirectory(dir=_MEMORY) as folder:
-        history = History(seed, engine, Path(folder).resolve(), is_short=engine == "spark" or _ARE_SHORT)
+        history = History(seed, engine, Path(folder).resolve(), is_short=is_short)
         try:
             history.play()
             return
@@ -37,7 +45,5 @@ def test_a_history_equals_a_fresh_run(engine, seed):
             problem = str(error)
         except Exception:  # noqa: BLE001
             problem = traceback.format_exc()
-    again = (
-        "SHORT_HISTORIES=1 " * _ARE_SHORT + f"HISTORIES={seed} TEST_ENGINES={engine} pytest tests/histories"
-    )
+    again = "SHORT_HISTORIES=1 " * is_short + f"HISTORIES={seed} TEST_ENGINES={engine} pytest tests/histories"
     pytest.fail("\n".join([f"Seed {seed}: {again}", *history.told, problem]), pytrace=False)

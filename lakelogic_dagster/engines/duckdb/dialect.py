@@ -5,9 +5,10 @@ from typing import Any
 from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.engines.sql_writer import ELEMENT, STANDARD_LOWERINGS, Lowering, SqlWriter
 from lakelogic_dagster.sql.expressions import Call, Expr
-from lakelogic_dagster.sql.relations import Unnest
+from lakelogic_dagster.sql.relations import Extend, Filter, Group, Join, Project, Relation, Sort, Unnest
 from lakelogic_dagster.sql.syntax import quoted_name, quoted_text
 
+_MOST_INLINED, _NO_LIMIT = 4, 2**61
 _TYPES = {
     Kind.NULL: "VARCHAR",
     Kind.TEXT: "VARCHAR",
@@ -191,6 +192,13 @@ _AGGREGATES = {
 }
 
 
+def _layers_above_join(step: Relation) -> int:
+    layers = 0
+    while isinstance(step, Extend | Project | Filter):
+        layers, step = layers + isinstance(step, Extend), step.input
+    return layers if isinstance(step, Join) else 0
+
+
 class _DuckDBWriter(SqlWriter):
     lowerings = _LOWERINGS
     aggregates = _AGGREGATES
@@ -210,6 +218,13 @@ class _DuckDBWriter(SqlWriter):
                 return f"STRUCT({', '.join(members)})"
             case _:
                 return _TYPES[datatype.kind]
+
+    def select(self, step: Relation) -> str:
+        # To push an aggregate into a join, DuckDB writes out the layers between them, whose size can grow as
+        # a power of their number. It does not look past a limit.
+        if isinstance(step, Group) and _layers_above_join(step.input) > _MOST_INLINED:
+            step = step.but(input=Sort(step.input, (), limit=_NO_LIMIT))
+        return super().select(step)
 
     def value(self, value: Expr) -> str:
         written = super().value(value)

@@ -82,6 +82,11 @@ def _cells(contract: Contract, entry: Entry) -> dict[str, str | None]:
     return {name: text if is_shown(name) else HIDDEN for name, text in entry.texts.items()}
 
 
+def _discreet_folder(part: str) -> str:
+    column, equals, value = part.partition("=")
+    return f"{column}={discreet_name(value)}" if equals else part
+
+
 def _listed(entry: Entry, cells: dict[str, Any]) -> dict[str, Any]:
     is_whole = entry.fault and not entry.correction
     record = cells[""] if is_whole else {discreet_name(name): text for name, text in cells.items()}
@@ -90,7 +95,7 @@ def _listed(entry: Entry, cells: dict[str, Any]) -> dict[str, Any]:
         "state": entry.state,
         "errors": [one if one.startswith(RULE_FAILED) else discreet_text(one) for one in entry.errors],
         "categories": entry.categories,
-        "source": entry.source,
+        "source": entry.source and "/".join(map(_discreet_folder, entry.source.split("/"))),
         "row": entry.row,
         "partition": entry.partition,
         "run_id": entry.run_id,

@@ -18,6 +18,11 @@ from lakelogic_dagster.sql.syntax import quoted_name, quoted_text
 
 
 def run_sql(flow: Flow, sql: str, name: str) -> None:
+    if (environment := flow.environment(flow.table)).names.untyped:
+        # Only to learn which of those it sorts by.
+        flow.names.sorted.clear()
+        bind_query(_sparing_deletes(sql, flow), environment)
+        flow.require_order(flow.names.sorted)
     flow.claim(name, reshapes=True)
     result = spelled_as_fields(bind_query(_sparing_deletes(sql, flow), flow.environment(flow.table)), flow)
     flow.become(result, one_per_record=bool(result.carried) and _keeps_rows_apart(result.relation))

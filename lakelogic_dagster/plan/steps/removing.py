@@ -2,7 +2,7 @@
 
 from lakelogic_dagster.contract import steps
 from lakelogic_dagster.datatypes import INT64, TEXT
-from lakelogic_dagster.plan.flow import MISMATCH, Flow
+from lakelogic_dagster.plan.flow import Flow
 from lakelogic_dagster.plan.judging import as_test
 from lakelogic_dagster.plan.shape import INPUT
 from lakelogic_dagster.plan.stages import Duplicates
@@ -30,10 +30,7 @@ def deduplicate(flow: Flow, step: steps.Deduplicate, name: str) -> None:
         for name in undeclared(step.sort_by, flow.contract)
         if (column := flow.column(name)).type == TEXT
     ]
-    for sorted_by in (name for name, column in sorts.items() if column in untyped):
-        text = f"Type Mismatch: {sorted_by} cannot be sorted as it is spelled"
-        reason = ops.lit(f"{text} (declare it as a field, with its type)")
-        flow.reject(text, sort_keys.needs_type(sorts[sorted_by]), reason, MISMATCH)
+    flow.require_order(untyped)
     competes = flow.rows.add(
         ops.all_of(ops.not_(flow.is_unfit), *(ops.not_null(key) for key in keys.values() if named))
     )
@@ -45,11 +42,11 @@ def deduplicate(flow: Flow, step: steps.Deduplicate, name: str) -> None:
     partition = (*map(sortable, keys.values()), *delivery, competes)
     before = set(flow.rows.relation.columns)
     wanted = [
-        SortKey(key, step.order == "desc")
-        for column in sorts.values()
-        for key in (
-            sort_keys.as_spelled(flow.rows, column, partition) if column in untyped else [sortable(column)]
+        SortKey(
+            sort_keys.as_spelled(flow.rows, column, partition) if column in untyped else sortable(column),
+            step.order == "desc",
         )
+        for column in sorts.values()
     ]
     flow.own_windows.update(set(flow.rows.relation.columns) - before)
     # The later source row wins a tie. Rows that a query made have no order, so their values decide.

@@ -53,8 +53,8 @@ def losers(claims: Rows, steps: Sequence[Deduplication], table: str) -> Relation
         for at, name in enumerate(dict.fromkeys(step.sort_by)):
             value = claims[change_rows.sort_column(number, at)]
             is_untyped = value.type == TEXT and name in step.undeclared
-            keys = sort_keys.as_spelled(rows, value, among) if is_untyped else [keyed.sortable(value)]
-            order += [SortKey(one, step.is_descending) for one in keys]
+            key = sort_keys.as_spelled(rows, value, among) if is_untyped else keyed.sortable(value)
+            order.append(SortKey(key, step.is_descending))
         order += [SortKey(one, descending=True) for one in (claims[RANK], claims[ROW], RECORD)]
         rows.filter(ops.not_(keyed.is_first(among, order)))
         start = ops.when(keyed.holds("ne", claims[PART], ""), ops.concat(claims[PART], " "), "")

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.datatypes import TEXT, Schema
+from lakelogic_dagster.datatypes import TEXT, Schema, spelled_as
 from lakelogic_dagster.engines.protocol import Engine, Piece
 from lakelogic_dagster.engines.registry import create_engine, lacking
 from lakelogic_dagster.errors import ContractError, LakeLogicError, first_line
 from lakelogic_dagster.plan.compiler import compile_plan
 from lakelogic_dagster.plan.model import RETURNED, ROWS, Handoff, Plan
-from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, RunStamp, Seen, Sightings
+from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, RunStamp, Seen, Sightings, SourceColumn
 from lakelogic_dagster.plan.source_drift import LikelyRename, likely_renames
 from lakelogic_dagster.runtime.evaluate import external_logic
 from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, Sinks
@@ -101,14 +101,25 @@ class CompiledBatch:
             raise ContractError([contract.fault(("engine",), message)])
         return plan
 
-    def for_table(self, schema: Schema) -> "CompiledBatch":
-        """Where a table holds a column as text, its cells stay as written, whatever they look like."""
+    def for_table(self, schema: Schema, stored: Schema) -> "CompiledBatch":
+        """`stored` has the table's columns, and `schema` what they become.
+
+        Where that is text, cells stay as written. Members keep their stored spelling.
+        """
         shape = self.batch.shape
-        texts = {name.lower() for name, datatype in schema.items() if datatype == TEXT}
-        columns = tuple(
-            replace(one, inferred=None) if one.name.lower() in texts else one for one in shape.columns
-        )
-        if columns == shape.columns or self._contract.has_steps:
+        texts = {name.lower() for name, one in schema.items() if one == TEXT and not self._contract.has_steps}
+
+        def adapted(one: SourceColumn) -> SourceColumn:
+            if (
+                one.column.type.is_nested
+                and (held := stored.get(one.name))
+                and held.kind is one.column.type.kind
+            ):
+                spelled = spelled_as(held, one.column.type)
+                return one if spelled == one.column.type else replace(one, members=spelled)
+            return replace(one, inferred=None) if one.name.lower() in texts else one
+
+        if (columns := tuple(map(adapted, shape.columns))) == shape.columns:
             return self
         other = copy.copy(self)
         other._seen = replace(

@@ -32,8 +32,8 @@ _OBSTACLES = {
 }
 _UNORDERED = (
     "The change position '{}' is text whose order is not known: it is not all numbers, ISO 8601 times, "
-    "PostgreSQL log positions, or hex of one width. Declare its type, with source.options.date_formats for "
-    "other spellings of a time."
+    "PostgreSQL log positions, or hex of one width. For a time in another spelling, declare it as a "
+    "timestamp with source.options.date_formats. Otherwise derive a number or hex from it, and name that."
 )
 # With fewer rows, finding the files that matter costs more than reading them all.
 _FEW_ROWS = 20_000

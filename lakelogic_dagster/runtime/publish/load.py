@@ -39,9 +39,11 @@ def for_load(stamp: RunStamp, scope: Scope, plan: LoadPlan) -> RunStamp:
 
 
 def for_table(work: CompiledBatch, columns: TableSchema) -> CompiledBatch:
-    if columns.binding is None or not any(one.inferred for one in work.batch.shape.columns):
+    if columns.binding is None or not any(
+        one.inferred or one.column.type.is_nested for one in work.batch.shape.columns
+    ):
         return work
-    return work.for_table(columns.evolve(work.plan.good_schema, work.plan.labels).schema)
+    return work.for_table(columns.evolve(work.plan.good_schema, work.plan.labels).schema, columns.binding)
 
 
 class Load:

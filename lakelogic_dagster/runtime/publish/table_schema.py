@@ -26,8 +26,8 @@ from lakelogic_dagster.storage.tables.shown_types import shown_types
 def earlier_columns(contract: Contract, scope: Scope) -> frozenset[str] | None:
     """Those that the source has had. Where the ledger does not say, the table may."""
     recorded = scope.ledger.facts.source_columns
-    if scope.rebuilds or recorded or not scope.table.files:
-        return frozenset(() if scope.rebuilds else recorded)
+    if recorded or scope.rebuilds or not scope.table.files:
+        return frozenset(recorded)
     if contract.schema_policy.unknown_fields != "allow":
         return None
     made = [field.name for field in contract.fields if contract.has_steps]

@@ -152,13 +152,14 @@ class Committer:
                 run_id=run_id,
                 scratch=queries.scratch,
             )
-            if held and has_waited:
-                held.clear_undo(commit)
-            if good.log_files or self._stored.log_files:
-                change_log.clear(self._targets.good, ledger, commit)
-            if self._stored.format == 1:
-                format_1.clear_keys(self._good)
-            return written, quarantined
+        # Not within the slot: in a database that is a transaction, and the commit lands at its end.
+        if held and has_waited:
+            held.clear_undo(commit)
+        if good.log_files or self._stored.log_files:
+            change_log.clear(self._targets.good, ledger, commit)
+        if self._stored.format == 1:
+            format_1.clear_keys(self._good)
+        return written, quarantined
 
     def _fence(self, awaited: int, schema: Schema | None, run_id: str, scratch: Path) -> None:
         """Another run is between its two commits, or died there. Its commit to the quarantine may only be

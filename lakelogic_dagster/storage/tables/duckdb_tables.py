@@ -58,7 +58,8 @@ class DuckDBTarget(WholeTarget):
 
     @contextlib.contextmanager
     def lock(self, name: str = "commit") -> Iterator[bool]:
-        with self.database.transaction() if self.has_quarantine_beside else self.database.turn():
+        holds_both = self.has_quarantine_beside and name == "commit"
+        with self.database.transaction() if holds_both else self.database.turn():
             yield True
 
 

@@ -61,6 +61,9 @@ def evolve(
         holds_both = dt.wider(old, new)
         if not holds_both:
             holds_both = _holding(old, new, shown(name, old, new), promised, is_loose and may_widen)
+        if holds_both and holds_both != storable(holds_both):
+            # Its members differ only in letter case, which no table can hold.
+            holds_both = storable(holds_both) if is_loose and not promised else None
         if holds_both == old and (policy != "strict" or not promised or dt.with_members_of(new, old) == old):
             continue
         if holds_both and may_widen:
@@ -125,5 +128,5 @@ def accommodate(table: Schema | None, batch: Schema) -> Schema:
     spelling = {name.lower(): name for name in schema}
     for written, new in batch.items():
         name = spelling.get(written.lower(), written)
-        schema[name] = settled(dt.holding_both(schema.get(name, NULL), new))
+        schema[name] = settled(storable(dt.holding_both(schema.get(name, NULL), new)))
     return schema
