@@ -120,6 +120,7 @@ def test_filters(shop):
 
     first, *_, last = shop.quarantine.list()
     assert found(rule="enough", source="b*") == [("b", 1)]
+    assert (found(source="i*"), len(found(source="i*/*"))) == ([], 4)
     assert (found(rule="enoug"), found(rule="type mismatch: qty")) == ([], [("a", 3)])
     assert found(category="schema") == [("a", 3), ("b", 2)]
     assert found(run_id=last["run_id"]) == found(source="in/b.csv") == [("b", 1), ("b", 2)]

@@ -1,9 +1,9 @@
 """Which rows of the quarantine a command is about."""
 
 import datetime
-import fnmatch
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields
+from pathlib import PurePosixPath
 from typing import TypedDict
 
 import pyarrow as pa
@@ -133,8 +133,12 @@ def _is_reason(wanted: str, error: str) -> bool:
 
 
 def _is_source(wanted: str, name: str) -> bool:
+    """A `*` stays within one part of the path, or it would match the folders above the project too."""
+    pattern = wanted.lstrip("/")
     return (
-        wanted == name or name.endswith(f"/{wanted}") or fnmatch.fnmatchcase(name, f"*/{wanted.lstrip('/')}")
+        wanted == name
+        or name.endswith(f"/{wanted}")
+        or bool(pattern.strip("./") and PurePosixPath(name).match(pattern))
     )
 
 
