@@ -41,7 +41,7 @@ SAVED = {
     "UTF-8 mark": (CLEAN.encode("utf-8-sig"), "byte-order mark"),
     "UTF-16": (CLEAN.encode("utf-16"), "utf-16-le"),
     "UTF-32": (CLEAN.encode("utf-32"), "utf-32-le"),
-    "gzip": (gzip.compress(CLEAN.encode()), "gzip"),
+    "gzip": (gzip.compress(CLEAN.encode(), mtime=0), "gzip"),
     "bzip2": (bz2.compress(CLEAN.encode()), "bz2"),
     "zstd": (pa.compress(CLEAN.encode("utf-16"), "zstd", asbytes=True), "zstd"),
 }
@@ -124,7 +124,7 @@ def test_a_code_page_is_never_guessed(read, word, encoding):
     assert read(content, ITEMS, encoding=encoding).of("item") == [word]
 
 
-@pytest.mark.parametrize("content", ["", "\n \r\n", "\ufeff", ",,\n", gzip.compress(b"")])
+@pytest.mark.parametrize("content", ["", "\n \r\n", "\ufeff", ",,\n", gzip.compress(b"", mtime=0)])
 def test_an_empty_file_has_no_records(read, content):
     outcome = read(content, ITEMS)
     assert (outcome.good, outcome.bad) == ([], [])
@@ -210,7 +210,7 @@ def test_an_option_that_cannot_work_is_refused_at_load(options, message):
         ("in.csv", "id,item\n1,a\n", {"skip_rows": 2}, "skips all of it"),
         ("in.csv", '"id,item\n1,a\n', {}, "header has a quote"),
         ("in.csv", "город,id\n".encode("cp1251"), {}, "source.options.encoding"),
-        ("in.csv.gz", gzip.compress(CLEAN.encode())[:-9], {}, "cannot be read"),
+        ("in.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cannot be read"),
         ("in.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", {}, "Save it as .xlsx"),
         ("in.md", "id,item\n", {}, "source.format"),
     ],
