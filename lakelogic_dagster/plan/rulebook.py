@@ -9,6 +9,7 @@ from lakelogic_dagster.errors import Fault
 from lakelogic_dagster.names import matches, unused
 from lakelogic_dagster.plan.dataset_rules import DatasetRule, bounds_of, dataset_rules
 from lakelogic_dagster.plan.row_rules import RowRule, row_rules
+from lakelogic_dagster.plan.writes.scd2 import unknown_member
 from lakelogic_dagster.sql import syntax
 
 _Rule = TypeVar("_Rule", RowRule, DatasetRule)
@@ -34,7 +35,7 @@ def reads_generated(sql: str, contract: Contract) -> bool:
 def _on_table(rule: RowRule, contract: Contract) -> DatasetRule:
     """A row that the write generates has no record to quarantine, so those that fail are counted."""
     how, judged = contract.materialization, [f"({rule.where}\n)"] if rule.where else ["TRUE"]
-    if (member := how.scd2.unknown_member or how.unknown_member) and member.enabled:
+    if member := unknown_member(contract):
         key, unknown = (
             syntax.quoted_name(how.scd2.surrogate_key),
             syntax.quoted_text(member.surrogate_key_value),

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from lakelogic_dagster.datatypes import TIMESTAMP
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.names import suggest
+from lakelogic_dagster.plan.flow import DUPLICATE_DELIVERY, UNKNOWN_FIELDS
 from lakelogic_dagster.plan.quarantine import ACTIVE, DISCARDED, RELEASED, STATE_COLUMN
 from lakelogic_dagster.plan.row_rules import RowRule
 from lakelogic_dagster.sql import grammar
@@ -21,8 +22,8 @@ from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 ANY_STATE = "all"
 _STATES = (ACTIVE, RELEASED, DISCARDED, ANY_STATE)
 _OTHER_REASONS = (
-    *("Type Mismatch", "Malformed record", "Unknown fields present"),
-    *("Outside the partition", "In no partition", "Duplicate delivery", "Date range too long"),
+    *("Type Mismatch", "Malformed record", UNKNOWN_FIELDS),
+    *("Outside the partition", "In no partition", DUPLICATE_DELIVERY, "Date range too long"),
 )
 
 

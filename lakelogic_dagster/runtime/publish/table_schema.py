@@ -97,7 +97,6 @@ class TableSchema:
         remasked = [words for name, words in self.remasked(batch, labels).items() if matches(name, keys)]
         return evolution.Outcome(outcome.schema, (*outcome.forbidden, *remasked))
 
-    @property
     def _is_loose(self) -> bool:
         """Not in a table that another tool made, or where it is an edited step that changes a type."""
         ledger, contract = self._scope.ledger, self._contract

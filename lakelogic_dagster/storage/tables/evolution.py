@@ -38,7 +38,7 @@ def evolve(
     required: Collection[str],
     overwrites: bool,
     shown: Callable[[str, DataType, DataType], tuple[DataType, DataType]],
-    is_loose: bool,
+    is_loose: Callable[[], bool],
 ) -> Outcome:
     """`table` is None if there is no table, or no row in it whose columns would bind the batch.
 
@@ -60,10 +60,10 @@ def evolve(
         old, promised = table[spelling[name.lower()]], declared.get(name)
         holds_both = dt.wider(old, new)
         if not holds_both:
-            holds_both = _holding(old, new, shown(name, old, new), promised, is_loose and may_widen)
+            holds_both = _holding(old, new, shown(name, old, new), promised, may_widen and is_loose())
         if holds_both and holds_both != storable(holds_both):
             # Its members differ only in letter case, which no table can hold.
-            holds_both = storable(holds_both) if is_loose and not promised else None
+            holds_both = storable(holds_both) if not promised and is_loose() else None
         if holds_both == old and (policy != "strict" or not promised or dt.with_members_of(new, old) == old):
             continue
         if holds_both and may_widen:
