@@ -10,13 +10,13 @@ import polars as pl
 import pyarrow as pa
 
 from lakelogic_dagster import load_contract
-from lakelogic_dagster.sources import formats
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.values import storable
+from lakelogic_dagster.sources.files import formats
+from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.values.python_values import storable
 
 TYPES = {"id": "integer", "name": "string", "amount": "double", "day": "date", "at": "timestamp"}
 FIELDS = [{"name": name, "type": datatype} for name, datatype in TYPES.items()]
-GUIDE = Guide.of(load_contract({"version": "1", "dataset": "sample", "model": {"fields": FIELDS}}))
+GUIDE = ReadOptions.of(load_contract({"version": "1", "dataset": "sample", "model": {"fields": FIELDS}}))
 
 
 def samples() -> dict[str, str]:

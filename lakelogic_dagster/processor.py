@@ -6,18 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
-from lakelogic_dagster.contract.partitions import PartitionLike
+from lakelogic_dagster.contract.sections.partitions import PartitionLike
 from lakelogic_dagster.engines.registry import DEFAULT_ENGINE, create_engine, engine_named, engine_of
 from lakelogic_dagster.errors import GateError, LakeLogicError
 from lakelogic_dagster.operations.quarantine.api import Quarantine
 from lakelogic_dagster.plan.loading import ContractLike, load_contract
 from lakelogic_dagster.plan.project import project_around
+from lakelogic_dagster.runtime import runner
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
-from lakelogic_dagster.runtime.publish.compacting import compact
-from lakelogic_dagster.runtime.request import Request
+from lakelogic_dagster.runtime.maintenance.compaction import compact
+from lakelogic_dagster.runtime.request import RunRequest
 from lakelogic_dagster.runtime.result import ValidationResult
-from lakelogic_dagster.runtime.runner import Outcome, Runner
+from lakelogic_dagster.runtime.run import Run
+from lakelogic_dagster.runtime.run_outcome import RunOutcome
 from lakelogic_dagster.sources.frames import frame_input
 from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.storage.lake import Lake
@@ -27,8 +29,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 @dataclass
 class _LastRun:
-    runner: Runner
-    outcome: Outcome
+    run: Run
+    outcome: RunOutcome
     result: ValidationResult
     is_published: bool
 
@@ -70,7 +72,7 @@ class DataProcessor:
         """Validate a frame, Arrow data, a list of dicts, a path or a glob. See `run_source`."""
         self._last = self.last_report = None
         window = None if partition is None else self.contract.source.window(partition)
-        request = Request(materialize, materialize_target, window, full_refresh, dry_run, sample)
+        request = RunRequest(materialize, materialize_target, window, full_refresh, dry_run, sample)
         if isinstance(data, str | os.PathLike):
             return self._run(self._found(data, request), None, request)
         return self._run([frame_input(data)], engine_of(data), request)
@@ -94,7 +96,7 @@ class DataProcessor:
         """
         self._last = self.last_report = None
         window = None if partition is None else self.contract.source.window(partition)
-        request = Request(materialize, materialize_target, window, full_refresh, dry_run, sample)
+        request = RunRequest(materialize, materialize_target, window, full_refresh, dry_run, sample)
         return self._run(self._found(path, request), None, request)
 
     def materialize(
@@ -115,14 +117,14 @@ class DataProcessor:
             raise LakeLogicError("a sample or a dry run is not published. Run again without it.")
         if not last.is_published:
             targets = self._lake().targets(self.contract, materialize_target)
-            self._accept(last.runner.publish(targets, last.outcome), publishing=True)
+            self._accept(runner.publish(last.run, targets, last.outcome), publishing=True)
             last.is_published = True
 
     def compact(self, *, vacuum: bool = False) -> list[dict[str, Any]]:
         """Join the small files of the table and its quarantine. `vacuum` also deletes those long unused."""
         return list(map(asdict, compact(self.contract, self._lake().targets(self.contract), vacuum=vacuum)))
 
-    def _found(self, path: PathLike | None, request: Request) -> Sequence[Input]:
+    def _found(self, path: PathLike | None, request: RunRequest) -> Sequence[Input]:
         return find_inputs(self.contract, self._project, self._lake(), path, partition=request.partition)
 
     @property
@@ -130,16 +132,18 @@ class DataProcessor:
         """The contract's quarantine table, to list, export, replay or discard its rows."""
         return Quarantine(self.contract, self._project, self._lake(), self._chosen_engine or DEFAULT_ENGINE)
 
-    def _run(self, inputs: Sequence[Input], frame_engine: str | None, request: Request) -> ValidationResult:
+    def _run(
+        self, inputs: Sequence[Input], frame_engine: str | None, request: RunRequest
+    ) -> ValidationResult:
         self.engine_name = self._chosen_engine or frame_engine or DEFAULT_ENGINE
         links = find_links(self.contract, self._project, self._lake())
-        runner = request.runner(self.contract, create_engine(self.engine_name), inputs, links)
-        outcome = request.carry_out(runner, self._lake(), keep_rows=True)
+        run = request.run_of(self.contract, create_engine(self.engine_name), inputs, links)
+        outcome = request.carry_out(run, self._lake(), keep_rows=True)
         self._accept(outcome, publishing=request.publishes)
-        self._last = _LastRun(runner, outcome, ValidationResult(outcome, runner.engine), request.publishes)
+        self._last = _LastRun(run, outcome, ValidationResult(outcome, run.engine), request.publishes)
         return self._last.result
 
-    def _accept(self, outcome: Outcome, *, publishing: bool) -> None:
+    def _accept(self, outcome: RunOutcome, *, publishing: bool) -> None:
         self.last_report = outcome.report.as_dict()
         if publishing and outcome.report.gates:
             raise GateError(self.contract.name, outcome.report.gates)

@@ -12,7 +12,7 @@ from sqlglot.dialects.duckdb import DuckDB
 
 from lakelogic_dagster.authoring.yaml_text import bare, to_yaml
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.sql.syntax import quoted_name
+from lakelogic_dagster.sql.binder.parser import quoted_name
 
 _KEYWORDS = {word for words in DuckDB.Tokenizer.KEYWORDS for word in words.lower().split()}
 _KEYWORDS |= {word.lower() for word in DuckDB.Parser.NO_PAREN_FUNCTION_PARSERS}

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema as core
 
+from lakelogic_dagster.contract.base import Section
 from lakelogic_dagster.contract.consumers import ConsumerContract
+from lakelogic_dagster.contract.files.project_files import DEFAULTS
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.project_files import DEFAULTS
-from lakelogic_dagster.contract.section import Section
-from lakelogic_dagster.contract.server import Server
+from lakelogic_dagster.contract.sections.server import Server
 
 _SCALARS = ["string", "number", "boolean"]
 # A placeholder or a variable can stand for any value.

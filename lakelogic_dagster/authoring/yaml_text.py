@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from lakelogic_dagster.contract.section import as_typed
+from lakelogic_dagster.contract.base import as_typed
 
 _WIDTH = 110
 _BARE = re.compile(r"(?:[^\W\d]|[./(]|\d[\w.]* ?[A-Za-z]|\d+\.\d+\.\d)[^#]*(?<![ :])")

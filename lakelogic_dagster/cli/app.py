@@ -2,7 +2,7 @@
 
 import typer
 
-from lakelogic_dagster.cli import authoring, drafts, governance, quarantine, running, starter, tables
+from lakelogic_dagster.cli.commands import authoring, drafts, governance, init, quarantine, run, tables
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -16,6 +16,6 @@ def _lakelogic() -> None:
     """
 
 
-for group in (starter, running, tables, drafts, authoring, governance):
+for group in (init, run, tables, drafts, authoring, governance):
     app.add_typer(group.commands)
 app.add_typer(quarantine.commands, name="quarantine")

@@ -14,7 +14,7 @@ from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.project import project_around
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
-from lakelogic_dagster.runtime.runner import Runner
+from lakelogic_dagster.runtime.run import Run
 from lakelogic_dagster.storage.lake import Lake
 
 
@@ -29,8 +29,8 @@ def compare_engines(path: Path, source: str | None, listed: str, *, as_json: boo
     engines = [create_engine(name) for name in names]
     lake = Lake.at()
     inputs = find_inputs(contract, project, lake, source)
-    runner = Runner(contract, engines[0], inputs, find_links(contract, project, lake))
-    comparison = compare(runner, engines)
+    run = Run(contract, engines[0], inputs, find_links(contract, project, lake))
+    comparison = compare(run, engines)
     if as_json:
         typer.echo(json.dumps({"agree": comparison.agree, **asdict(comparison)}, indent=2, default=str))
     else:

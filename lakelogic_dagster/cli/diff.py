@@ -8,13 +8,13 @@ import typer
 
 from lakelogic_dagster.cli import diff_text
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.governance.diff.changes import Level
+from lakelogic_dagster.governance.diff.changes import ChangeLevel
 from lakelogic_dagster.governance.diff.comparison import ContractDiff, compare_sides
-from lakelogic_dagster.governance.diff.sides import Side, both_sides
-from lakelogic_dagster.governance.diff.versions import version_needed
+from lakelogic_dagster.governance.diff.loading import ContractVersion, both_sides
+from lakelogic_dagster.governance.diff.semver import version_needed
 
 if TYPE_CHECKING:
-    from lakelogic_dagster.governance.diff.verdicts import Verdicts
+    from lakelogic_dagster.governance.diff.row_outcomes import OutcomeDiff
 
 
 def diff_contracts(
@@ -37,10 +37,10 @@ def diff_contracts(
 
 
 def _verdicts(
-    source: str, diffs: list[ContractDiff], sides: tuple[Side, Side], engine: str | None
-) -> "Verdicts":
+    source: str, diffs: list[ContractDiff], sides: tuple[ContractVersion, ContractVersion], engine: str | None
+) -> "OutcomeDiff":
     # Only this option needs an engine.
-    from lakelogic_dagster.governance.diff.verdicts import verdicts_on
+    from lakelogic_dagster.governance.diff.row_outcomes import verdicts_on
 
     pairs = [(diff.old, diff.new) for diff in diffs if diff.old and diff.new]
     if len(pairs) != 1:
@@ -51,9 +51,9 @@ def _verdicts(
     return verdicts_on(source, *pairs[0], tuple(side.revision for side in sides), engine)
 
 
-def _as_dict(diffs: list[ContractDiff], verdicts: "Verdicts | None") -> dict[str, Any]:
+def _as_dict(diffs: list[ContractDiff], verdicts: "OutcomeDiff | None") -> dict[str, Any]:
     return {
-        "level": str(max((diff.level for diff in diffs), default=Level.NONE)),
+        "level": str(max((diff.level for diff in diffs), default=ChangeLevel.NONE)),
         "passed": all(diff.passed for diff in diffs),
         "changes": [
             {
@@ -84,7 +84,7 @@ def _as_dict(diffs: list[ContractDiff], verdicts: "Verdicts | None") -> dict[str
     }
 
 
-def _verdicts_as_dict(verdicts: "Verdicts") -> dict[str, Any]:
+def _verdicts_as_dict(verdicts: "OutcomeDiff") -> dict[str, Any]:
     runs = {"old": verdicts.old, "new": verdicts.new}
     return {
         **{side: {"counts": asdict(run.counts), "gates": run.gates} for side, run in runs.items()},

@@ -10,7 +10,7 @@ from lakelogic_dagster.governance.diff.comparison import ContractDiff
 from lakelogic_dagster.orchestration.markdown import plain
 
 if TYPE_CHECKING:
-    from lakelogic_dagster.governance.diff.verdicts import Verdicts
+    from lakelogic_dagster.governance.diff.row_outcomes import OutcomeDiff
 
 _MOST_CONTRACTS = 12
 _NOTHING = "No change."
@@ -32,7 +32,7 @@ def _reached(change: Change) -> list[str]:
     return [*consumers, *contracts[:_MOST_CONTRACTS], *[f"{more:,} more further downstream"] * (more > 0)]
 
 
-def as_text(diffs: list[ContractDiff], verdicts: "Verdicts | None") -> Iterator[str]:
+def as_text(diffs: list[ContractDiff], verdicts: "OutcomeDiff | None") -> Iterator[str]:
     yield from [_NOTHING] * (not diffs)
     for diff in diffs:
         yield _headline(diff)
@@ -48,7 +48,7 @@ def as_text(diffs: list[ContractDiff], verdicts: "Verdicts | None") -> Iterator[
         yield from (f"  {line}" for line in _verdict_lines(verdicts))
 
 
-def as_markdown(diffs: list[ContractDiff], verdicts: "Verdicts | None") -> Iterator[str]:
+def as_markdown(diffs: list[ContractDiff], verdicts: "OutcomeDiff | None") -> Iterator[str]:
     yield from ["## Contract changes", "", *[_NOTHING, ""] * (not diffs)]
     for diff in diffs:
         yield from [f"### {_inert(_headline(diff))}", ""]
@@ -73,7 +73,7 @@ def _inert(text: str) -> str:
     return plain(text).replace("$", "\\$").replace(" @", " @\u2060").replace("“@", "“@\u2060")
 
 
-def _verdict_lines(verdicts: "Verdicts") -> Iterator[str]:
+def _verdict_lines(verdicts: "OutcomeDiff") -> Iterator[str]:
     yield f"Old: {verdicts.old.counts}"
     yield f"New: {verdicts.new.counts}"
     yield from ["No record changes its verdict."] * (not verdicts.shifts)

@@ -11,7 +11,7 @@ import typer
 from lakelogic_dagster.authoring.generation.generator import DataGenerator, generate_project
 from lakelogic_dagster.cli import outputs
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.source_options import SourceOptions
+from lakelogic_dagster.contract.sections.source_options import SourceOptions
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.plan.project import load_project
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lakelogic_dagster.engines.local import collected
 from lakelogic_dagster.errors import LakeLogicError, StorageError, first_line
-from lakelogic_dagster.sources.values import as_json
+from lakelogic_dagster.sources.values.python_values import as_json
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,7 +62,7 @@ def save(frame: Any, path: Path, *, is_untrusted: bool = False, **csv_dialect: A
 def _write_for_spreadsheets(rows: "pl.DataFrame", file: BinaryIO) -> None:
     import polars as pl
 
-    from lakelogic_dagster.operations.quarantine.sheets import without_formula
+    from lakelogic_dagster.operations.quarantine.edit_files import without_formula
 
     texts = (one for one in rows if one.dtype == pl.String)
     rows = rows.with_columns(pl.Series(one.name, map(without_formula, one), pl.String) for one in texts)

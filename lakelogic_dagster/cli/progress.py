@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from lakelogic_dagster.runtime.runner import Progress
+from lakelogic_dagster.runtime.run import Progress
 
 
 @contextlib.contextmanager

@@ -5,10 +5,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from lakelogic_dagster.contract.descriptions import Consumer, Info, contact_text
-from lakelogic_dagster.contract.document import Document, KeyPath
-from lakelogic_dagster.contract.rules import DatasetRule, RowRule, Values
-from lakelogic_dagster.contract.section import AnyCase, Count, Name, Section, Text, TypeName, either
+from lakelogic_dagster.contract.base import AnyCase, Count, Name, Section, Text, TypeName, either
+from lakelogic_dagster.contract.sections.descriptions import Consumer, Info, contact_text
+from lakelogic_dagster.contract.sections.rules import DatasetRule, RowRule, Values
+from lakelogic_dagster.contract.yaml_document import Document, KeyPath
 from lakelogic_dagster.errors import Fault
 
 CONSUMES = "consumes"

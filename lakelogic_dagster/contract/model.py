@@ -7,23 +7,29 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr
 
+from lakelogic_dagster.contract.base import AnyCase, EngineName, Name, OneOrMore, OnUse, Section, Text
 from lakelogic_dagster.contract.consumers import ConsumerContract
-from lakelogic_dagster.contract.descriptions import ChangelogEntry, Consumer, Info, UpstreamContract
-from lakelogic_dagster.contract.destinations import SINGLE_FILES
-from lakelogic_dagster.contract.document import Document, KeyPath, Membership
-from lakelogic_dagster.contract.fields import FieldDefinition, Model
-from lakelogic_dagster.contract.links import Link
-from lakelogic_dagster.contract.notifications import Notification
-from lakelogic_dagster.contract.outputs import Lineage, Materialization, Quarantine, SchemaPolicy
-from lakelogic_dagster.contract.partitions import TimePartitions
-from lakelogic_dagster.contract.rules import Quality, RowRule
-from lakelogic_dagster.contract.schedule import Schedule, WrittenSchedule
-from lakelogic_dagster.contract.section import AnyCase, EngineName, Name, OneOrMore, OnUse, Section, Text
-from lakelogic_dagster.contract.server import Server
-from lakelogic_dagster.contract.service_levels import ServiceLevels
-from lakelogic_dagster.contract.source import Source
-from lakelogic_dagster.contract.steps import ExternalLogic, Extraction, Step
-from lakelogic_dagster.contract.testing import Example
+from lakelogic_dagster.contract.sections.descriptions import ChangelogEntry, Consumer, Info, UpstreamContract
+from lakelogic_dagster.contract.sections.destinations import SINGLE_FILES
+from lakelogic_dagster.contract.sections.fields import FieldDefinition, Model
+from lakelogic_dagster.contract.sections.links import Link
+from lakelogic_dagster.contract.sections.notifications import Notification
+from lakelogic_dagster.contract.sections.outputs import (
+    Lineage,
+    Materialization,
+    QuarantineSettings,
+    SchemaPolicy,
+    UnknownMember,
+)
+from lakelogic_dagster.contract.sections.partitions import TimePartitions
+from lakelogic_dagster.contract.sections.rules import Quality, RowRule
+from lakelogic_dagster.contract.sections.schedule import Schedule, WrittenSchedule
+from lakelogic_dagster.contract.sections.server import Server
+from lakelogic_dagster.contract.sections.service_levels import ServiceLevels
+from lakelogic_dagster.contract.sections.source import Source
+from lakelogic_dagster.contract.sections.steps import ExternalLogic, Extraction, Step
+from lakelogic_dagster.contract.sections.testing import Example
+from lakelogic_dagster.contract.yaml_document import Document, KeyPath, Membership
 from lakelogic_dagster.errors import Fault
 from lakelogic_dagster.names import matches
 
@@ -53,7 +59,7 @@ class Contract(Section):
     external_logic: OnUse[ExternalLogic] | None = None
     quality: Quality = Field(default_factory=Quality.model_construct)
     examples: tuple[OnUse[Example], ...] = ()
-    quarantine: Quarantine = Field(default_factory=Quarantine.model_construct)
+    quarantine: QuarantineSettings = Field(default_factory=QuarantineSettings.model_construct)
     materialization: Materialization = Field(default_factory=Materialization.model_construct)
     lineage: Lineage = Field(default_factory=Lineage.model_construct)
     service_levels: ServiceLevels = Field(default_factory=ServiceLevels.model_construct)
@@ -223,9 +229,14 @@ class Contract(Section):
         return self.strategy in ("merge", "scd2")
 
     @property
-    def applies_files_in_turn(self) -> bool:
+    def applies_files_in_order(self) -> bool:
         """Whether each delivery is a state or a step of a history, so that none repeats another."""
         return self.strategy == "scd2" or self.materialization.on_missing is not None
+
+    @property
+    def unknown_member(self) -> UnknownMember | None:
+        member = self.materialization.scd2.unknown_member or self.materialization.unknown_member
+        return member if member and member.enabled and self.strategy == "scd2" else None
 
     @property
     def generated_columns(self) -> tuple[str, ...]:

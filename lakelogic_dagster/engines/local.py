@@ -12,8 +12,8 @@ import pyarrow as pa
 from lakelogic_dagster.arrow_types import stored_schema
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.protocol import Piece
-from lakelogic_dagster.sql.expressions import Aggregate
-from lakelogic_dagster.sql.relations import Group, Relation
+from lakelogic_dagster.sql.ir.expressions import Aggregate
+from lakelogic_dagster.sql.ir.relations import Group, Relation
 
 # A small dictionary is soon given up for a column of many values, on which it saves nothing.
 QUICK_PARQUET = {"compression": "zstd", "compression_level": 1, "dictionary_pagesize_limit": 1 << 14}

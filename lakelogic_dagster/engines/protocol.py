@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, runtime_check
 import pyarrow as pa
 
 from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.sql.expressions import Column
-from lakelogic_dagster.sql.relations import Relation
+from lakelogic_dagster.sql.ir.expressions import Column
+from lakelogic_dagster.sql.ir.relations import Relation
 
 # Some of a relation's rows, computed and held by the engine, under the relation's column names.
 Piece: TypeAlias = Any
@@ -110,7 +110,7 @@ class Engine(Protocol):
 
 
 @dataclass(frozen=True)
-class Sieve:
+class FusedColumns:
     """What a piece's columns are for."""
 
     is_written: Column
@@ -121,15 +121,15 @@ class Sieve:
     flags: tuple[Column, ...]
 
 
-class Sifted(NamedTuple):
+class FusedResult(NamedTuple):
     rows: int
     flagged: Sequence[int]
     rest: Piece
 
 
 @runtime_checkable
-class Sifter(Protocol):
+class FusedWriter(Protocol):
     """An engine to which holding all the rows costs more than computing them."""
 
-    def sift(self, piece: Piece, sieve: Sieve, schema: Schema, folder: Path) -> Sifted:
+    def write_fused(self, piece: Piece, columns: FusedColumns, schema: Schema, folder: Path) -> FusedResult:
         """In one evaluation: count, `write` some of the rows, and hold the rest."""

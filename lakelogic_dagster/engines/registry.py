@@ -7,7 +7,7 @@ from typing import Any
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.names import suggest
-from lakelogic_dagster.sql.relations import Relation
+from lakelogic_dagster.sql.ir.relations import Relation
 
 # Each engine's library. Those that are not always installed come with an extra of the engine's name.
 _LIBRARIES = {"polars": "polars", "duckdb": "duckdb", "spark": "pyspark", "pandas": "pandas"}
@@ -39,7 +39,7 @@ def lacking(name: str, relation: Relation) -> list[str]:
     """What the relation needs and the engine cannot compute faithfully, in the words of SQL."""
     if name != "spark":
         return []
-    from lakelogic_dagster.engines.spark.dialect import lacking_in
+    from lakelogic_dagster.engines.spark.sql.dialect import lacking_in
 
     return lacking_in(relation)
 

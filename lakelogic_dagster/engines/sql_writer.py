@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from lakelogic_dagster.datatypes import DataType
-from lakelogic_dagster.sql import relations as rel
-from lakelogic_dagster.sql.expressions import (
+from lakelogic_dagster.sql.ir import relations as rel
+from lakelogic_dagster.sql.ir.expressions import (
     Aggregate,
     Call,
     Column,
     Element,
     Expr,
-    Frame,
     Literal,
     SortKey,
-    Subquery,
     Window,
+    WindowFrame,
 )
-from lakelogic_dagster.sql.lowering import prepared
+from lakelogic_dagster.sql.ir.relations import Subquery
+from lakelogic_dagster.sql.lowering.prepare import prepared
 
 # A template takes {0}, {1}, ... for the arguments, {all} for all of them and {type} for the result's type.
 Lowering: TypeAlias = str | Callable[[Call, list[str]], str]
@@ -169,7 +169,7 @@ class SqlWriter(ABC):
         return f"CAST({written}{where}{over} AS {self.type_name(call.type)})"
 
 
-def _frame(frame: Frame | None) -> str:
+def _frame(frame: WindowFrame | None) -> str:
     if frame is None:
         return ""
 

@@ -11,20 +11,20 @@ from lakelogic_dagster.contract.consumers import ConsumerContract
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.errors import ContractError
-from lakelogic_dagster.governance.discretion import discreet
-from lakelogic_dagster.governance.wording import rule_words
+from lakelogic_dagster.governance.rule_descriptions import rule_words
+from lakelogic_dagster.governance.sql_redaction import discreet
 from lakelogic_dagster.names import matches, squeezed_key
-from lakelogic_dagster.plan.compiler import compile_plan
-from lakelogic_dagster.plan.consumers import consumer_rules
-from lakelogic_dagster.plan.dataset_rules import DatasetRule
+from lakelogic_dagster.plan.compile.compiler import compile_plan
+from lakelogic_dagster.plan.compile.consumers import consumer_rules
+from lakelogic_dagster.plan.compile.producer_schema import generated_types
 from lakelogic_dagster.plan.loading import plan_without_data
 from lakelogic_dagster.plan.model import Plan
-from lakelogic_dagster.plan.offer import generated_types
-from lakelogic_dagster.plan.row_rules import RowRule
-from lakelogic_dagster.plan.rulebook import Rulebook, rulebook
-from lakelogic_dagster.plan.shape import RunStamp, Seen, Sightings, SourceColumn, SourceShape
-from lakelogic_dagster.sql import syntax
-from lakelogic_dagster.sql.expressions import Column
+from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
+from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
+from lakelogic_dagster.plan.rules.rule_set import RuleSet, rule_set
+from lakelogic_dagster.plan.source_shape import KnownInput, KnownInputs, RunStamp, SourceColumn, SourceShape
+from lakelogic_dagster.sql.binder import parser
+from lakelogic_dagster.sql.ir.expressions import Column
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Dataset:
         return self.plan.good_schema | generated_types(self.contract)
 
     @cached_property
-    def rules(self) -> Rulebook:
-        return rulebook(self.contract)
+    def rules(self) -> RuleSet:
+        return rule_set(self.contract)
 
     @cached_property
     def personal(self) -> frozenset[str]:
@@ -63,7 +63,7 @@ class Dataset:
     def sql(self, text: str) -> str:
         return discreet(text, self.personal)
 
-    def words(self, rule: RowRule | DatasetRule) -> str | None:
+    def words(self, rule: PlannedRowRule | PlannedDatasetRule) -> str | None:
         times = [name for name, datatype in self.columns.items() if datatype.is_temporal]
         return rule_words(rule, self.personal, times)
 
@@ -91,7 +91,7 @@ class Dataset:
 
     def columns_in(self, sql: str) -> list[str]:
         """Without a model, any name may be a column."""
-        names = syntax.column_names(sql)
+        names = parser.column_names(sql)
         found = (matches(name, self.columns) or [name] * (not self.contract.fields) for name in names)
         return [name for some in found for name in some]
 
@@ -129,7 +129,7 @@ class Catalog:
 
     def _compile(self, contract: Contract) -> Dataset:
         links = {link.name: self._seen(link.dataset) for link in contract.all_links.values()}
-        seen = Sightings(self._seen(contract.source.table), links)
+        seen = KnownInputs(self._seen(contract.source.table), links)
         labelled = (item for one in (seen.source, *links.values()) for item in one.labels.items())
         personal = frozenset(name for name, labels in labelled if "pii" in labels)
         # A contract whose SQL no longer fits the types upstream must still be shown, and be found reached.
@@ -137,14 +137,14 @@ class Catalog:
             return Dataset(contract, compile_plan(contract, seen, RunStamp()), personal)
         return Dataset(contract, plan_without_data(contract), personal)
 
-    def _seen(self, table: str | None) -> Seen:
+    def _seen(self, table: str | None) -> KnownInput:
         if not (upstream := self._compiled.get(table or "")):
-            return Seen()
+            return KnownInput()
         columns = tuple(
             SourceColumn(name, Column(datatype, f"s{index}"), ())
             for index, (name, datatype) in enumerate(upstream.columns.items())
         )
-        return Seen(SourceShape(columns=columns), upstream.plan.labels)
+        return KnownInput(SourceShape(columns=columns), upstream.plan.labels)
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -161,5 +161,5 @@ def names_in(settings: Any) -> list[str]:
     texts = list(texts_in(settings))
     return [
         *texts,
-        *(name for text in texts if not text.isidentifier() for name in syntax.column_names(text)),
+        *(name for text in texts if not text.isidentifier() for name in parser.column_names(text)),
     ]

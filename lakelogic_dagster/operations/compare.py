@@ -11,10 +11,11 @@ from lakelogic_dagster.arrow_types import stored_schema
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.local import collected
 from lakelogic_dagster.engines.protocol import Engine
-from lakelogic_dagster.plan.quarantine import ROW_COLUMN, SOURCE_COLUMN
+from lakelogic_dagster.plan.quarantine_columns import ROW_COLUMN, SOURCE_COLUMN
+from lakelogic_dagster.runtime import runner
 from lakelogic_dagster.runtime.report.report import Counts, Report
 from lakelogic_dagster.runtime.result import ValidationResult
-from lakelogic_dagster.runtime.runner import Runner
+from lakelogic_dagster.runtime.run import Run
 
 MOST_ROWS_SHOWN = 20
 HIDDEN = "(personal data)"
@@ -56,7 +57,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _EngineRows:
     """One of an engine's tables. Columns go by position, so no name is read as a pattern."""
 
     table: str
@@ -66,15 +67,15 @@ class _Rows:
     hidden: frozenset[str]
 
 
-def compare(runner: Runner, engines: Sequence[Engine]) -> Comparison:
-    """Hold each engine against the first. All share the runner's run id and clock, and nothing is written."""
+def compare(run: Run, engines: Sequence[Engine]) -> Comparison:
+    """Hold each engine against the first. All share the run's id and clock, and nothing is written."""
     reports: dict[str, Report] = {}
-    first: tuple[_Rows, ...] = ()
+    first: tuple[_EngineRows, ...] = ()
     differences: list[RowDifference] = []
     for engine in engines:
-        on_engine = copy.copy(runner)
+        on_engine = copy.copy(run)
         on_engine.engine = engine
-        outcome = on_engine.validate(keep_rows=True)
+        outcome = runner.validate(on_engine, keep_rows=True)
         result, plan = ValidationResult(outcome, engine), outcome.plan
         reports[engine.name] = outcome.report
         personal = frozenset(name for name, labels in plan.labels.items() if labels.get("pii"))
@@ -87,13 +88,13 @@ def compare(runner: Runner, engines: Sequence[Engine]) -> Comparison:
             differences += _row_differences(ours, theirs)
         first = first or tables
     counts = {name: report.counts for name, report in reports.items()}
-    return Comparison(runner.contract.name, counts, tuple(_figure_differences(reports)), tuple(differences))
+    return Comparison(run.contract.name, counts, tuple(_figure_differences(reports)), tuple(differences))
 
 
-def _rows(table: str, engine: Engine, frame: Any, schema: Schema, hidden: frozenset[str]) -> _Rows:
+def _rows(table: str, engine: Engine, frame: Any, schema: Schema, hidden: frozenset[str]) -> _EngineRows:
     typed = collected(frame).cast(stored_schema(schema))
     positional = pl.DataFrame(typed.rename_columns([f"c{position}" for position in range(len(schema))]))
-    return _Rows(table, engine.name, positional, list(schema), hidden)
+    return _EngineRows(table, engine.name, positional, list(schema), hidden)
 
 
 def _figure_differences(reports: dict[str, Report]) -> Iterator[FigureDifference]:
@@ -113,7 +114,7 @@ def _figures(report: Report) -> dict[str, Any]:
     return figures
 
 
-def _row_differences(first: _Rows, second: _Rows) -> Iterator[RowDifference]:
+def _row_differences(first: _EngineRows, second: _EngineRows) -> Iterator[RowDifference]:
     only_first, only_second = _without(first.frame, second.frame), _without(second.frame, first.frame)
     columns = tuple(
         name
@@ -135,7 +136,7 @@ def _without(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     return left.join(right, on=left.columns, how="anti", nulls_equal=True, maintain_order="left").drop("copy")
 
 
-def _shown(rows: _Rows, values: tuple[Any, ...]) -> dict[str, Any]:
+def _shown(rows: _EngineRows, values: tuple[Any, ...]) -> dict[str, Any]:
     named = dict(zip(rows.names, values, strict=True))
     if rows.table != "good":
         return {name: named[name] for name in _ALWAYS_SAFE if name in named}

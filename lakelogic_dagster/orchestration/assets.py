@@ -7,13 +7,13 @@ import dagster as dg
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import ContractError, Fault
-from lakelogic_dagster.orchestration.checks import Checks
-from lakelogic_dagster.orchestration.execution import Step
-from lakelogic_dagster.orchestration.failures import refusals_as_faults, without_beta_warnings
-from lakelogic_dagster.orchestration.functions import FULL_REFRESH, REFRESH_MEANING, FrameFunction
-from lakelogic_dagster.orchestration.io_manager import SOURCE, bundled_io_manager
-from lakelogic_dagster.orchestration.layout import IO_MANAGER, ContractAssets, Layout
+from lakelogic_dagster.orchestration.errors import refusals_as_faults, without_beta_warnings
+from lakelogic_dagster.orchestration.execution.io_manager import SOURCE, bundled_io_manager
+from lakelogic_dagster.orchestration.execution.step import ContractStep
+from lakelogic_dagster.orchestration.graph.asset_graph import IO_MANAGER, AssetGraph, ContractAssets
+from lakelogic_dagster.orchestration.graph.frame_function import FULL_REFRESH, REFRESH_MEANING, FrameFunction
 from lakelogic_dagster.orchestration.options import Choices, Options, identifier
+from lakelogic_dagster.orchestration.reporting.checks import AssetChecks
 from lakelogic_dagster.plan.loading import ContractLike, load_contract
 from lakelogic_dagster.plan.project import project_around
 from lakelogic_dagster.runtime.inputs import source_faults
@@ -28,18 +28,20 @@ def build_contract_assets(contract: ContractLike, **options: Unpack[Choices]) ->
     """
     loaded = load_contract(contract)
     project = project_around(loaded)
-    return contract_assets(project.contracts[loaded.name], Layout(project, Options.of(options))).definition
+    return contract_assets(
+        project.contracts[loaded.name], AssetGraph(project, Options.of(options))
+    ).definition
 
 
-def contract_assets(contract: Contract, layout: Layout) -> ContractAssets:
-    function = layout.functions.get(contract.name)
+def contract_assets(contract: Contract, graph: AssetGraph) -> ContractAssets:
+    function = graph.functions.get(contract.name)
     if faults := list(_function_faults(contract, function)) if function else source_faults(contract):
         raise ContractError(faults)
-    options, specs = layout.options_of(contract), layout.specs(contract)
-    checks = Checks(contract, layout.rules(contract), specs[0].key, folds=options.fold_checks)
+    options, specs = graph.options_of(contract), graph.specs(contract)
+    checks = AssetChecks(contract, graph.rules(contract), specs[0].key, folds=options.fold_checks)
 
     def run_contract(context: dg.AssetExecutionContext, **given: Any) -> Iterator[Any]:
-        yield from Step(contract, layout, checks, context).events(given)
+        yield from ContractStep(contract, graph, checks, context).events(given)
 
     io_manager = bundled_io_manager(options.lake_key)
     with refusals_as_faults(contract), without_beta_warnings():
@@ -55,8 +57,8 @@ def contract_assets(contract: Contract, layout: Layout) -> ContractAssets:
             retry_policy=options.retry_policy,
             pool=options.pool,
         )(function.as_op(run_contract, [options.lake_key, *io_manager]) if function else run_contract)
-    layout.made[contract.name] = definition
-    return ContractAssets(contract, layout, definition)
+    graph.made[contract.name] = definition
+    return ContractAssets(contract, graph, definition)
 
 
 def _function_faults(contract: Contract, function: FrameFunction) -> Iterator[Fault]:

@@ -9,8 +9,8 @@ import dagster as dg
 
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.orchestration.assets import contract_assets
-from lakelogic_dagster.orchestration.functions import FrameFunction
-from lakelogic_dagster.orchestration.layout import Layout
+from lakelogic_dagster.orchestration.graph.asset_graph import AssetGraph
+from lakelogic_dagster.orchestration.graph.frame_function import FrameFunction
 from lakelogic_dagster.orchestration.options import Choices, Options
 from lakelogic_dagster.plan.loading import ContractLike, load_contract
 from lakelogic_dagster.plan.project import project_around
@@ -52,7 +52,7 @@ def contract_asset(
         file, _ = function.place
         is_relative = file and isinstance(contract, str | os.PathLike)
         loaded = load_contract(os.path.normpath(file.parent / contract) if is_relative else contract)  # type: ignore[union-attr, operator]
-        layout = Layout(project_around(loaded), chosen, functions={loaded.name: function})
-        return contract_assets(layout.project.contracts[loaded.name], layout).definition
+        graph = AssetGraph(project_around(loaded), chosen, functions={loaded.name: function})
+        return contract_assets(graph.project.contracts[loaded.name], graph).definition
 
     return decorate

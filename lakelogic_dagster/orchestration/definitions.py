@@ -13,23 +13,23 @@ import dagster as dg
 
 from lakelogic_dagster.errors import ContractError, Fault
 from lakelogic_dagster.orchestration.assets import contract_assets
-from lakelogic_dagster.orchestration.instigators import automation_definitions
-from lakelogic_dagster.orchestration.layout import (
+from lakelogic_dagster.orchestration.automation.definitions import automation_definitions
+from lakelogic_dagster.orchestration.execution.quarantine_jobs import replay_definitions
+from lakelogic_dagster.orchestration.execution.upstream_wait import guarded
+from lakelogic_dagster.orchestration.graph.asset_graph import (
     CHANGED_AFTERWARDS,
+    AssetGraph,
     ContractAssets,
-    Layout,
     contract_assets_in,
 )
-from lakelogic_dagster.orchestration.nodes import Consumers
+from lakelogic_dagster.orchestration.graph.external_nodes import Consumers
 from lakelogic_dagster.orchestration.options import Choices, Options
-from lakelogic_dagster.orchestration.ordering import guarded
-from lakelogic_dagster.orchestration.overview import overview_asset
-from lakelogic_dagster.orchestration.replay import replay_definitions
+from lakelogic_dagster.orchestration.reporting.overview import overview_asset
 from lakelogic_dagster.orchestration.resource import LakeResource, settings_of
-from lakelogic_dagster.plan.project import Project, load_project
+from lakelogic_dagster.plan.project import ContractProject, load_project
 
 # What a project has beside its contracts' assets.
-_PARTS: tuple[Callable[[Sequence[ContractAssets], Layout], dg.Definitions], ...] = (
+_PARTS: tuple[Callable[[Sequence[ContractAssets], AssetGraph], dg.Definitions], ...] = (
     automation_definitions,
     replay_definitions,
 )
@@ -72,39 +72,39 @@ def build_contract_definitions(
     chosen = replace(chosen, lake_key=options.get("lake_key", chosen.named("lake")))
     project = load_project(contracts, settings_of(lake))
     given = contract_assets_in(assets)
-    decorated = [one for one in given if one.layout.functions]
+    decorated = [one for one in given if one.graph.functions]
     joined = _joined(project, decorated)
-    layout = Layout(
-        joined, chosen, lake, {name: one for each in decorated for name, one in each.layout.functions.items()}
+    graph = AssetGraph(
+        joined, chosen, lake, {name: one for each in decorated for name, one in each.graph.functions.items()}
     )
-    built = _assets_of(layout)
+    built = _assets_of(graph)
     producers = [(one.contract, one.key) for one in built]
     nodes = [
-        *layout.source_nodes,
-        *Consumers(chosen, producers).specs(partial(layout.translated, "consumer")),
+        *graph.source_nodes,
+        *Consumers(chosen, producers).specs(partial(graph.translated, "consumer")),
     ]
     others = [one for one in assets if not any(one is each.definition for each in decorated)]
     own = dg.Definitions(
         assets=[
             *(one.definition for one in built),
             *nodes,
-            *([overview_asset(built, layout)] if overview else []),
+            *([overview_asset(built, graph)] if overview else []),
         ],
         resources={chosen.lake_key: lake},
         metadata=_settings_not_used(project, chosen),
     )
     yours = guarded(others, [one.keys for one in built], chosen.named("contract_gates"))
-    built += [one for one in given if not one.layout.functions]
-    return dg.Definitions.merge(own, yours, *(part(built, layout) for part in _PARTS))
+    built += [one for one in given if not one.graph.functions]
+    return dg.Definitions.merge(own, yours, *(part(built, graph) for part in _PARTS))
 
 
-def _joined(project: Project, decorated: Sequence[ContractAssets]) -> Project:
+def _joined(project: ContractProject, decorated: Sequence[ContractAssets]) -> ContractProject:
     """A decorated function's contract may lie in the folder, and is then taken as the project loaded it."""
     contracts, seen = dict(project.contracts), set[str]()
     for one in decorated:
         own = one.contract
         # The project builds it anew, which would lose the change.
-        if one.definition is not one.layout.made.get(own.name):
+        if one.definition is not one.graph.made.get(own.name):
             raise ContractError([own.fault(own.name_key, CHANGED_AFTERWARDS)])
         listed = contracts.setdefault(own.name, own)
         is_same = listed is own or (listed.file and own.file and listed.file.samefile(own.file))
@@ -121,11 +121,11 @@ def _joined(project: Project, decorated: Sequence[ContractAssets]) -> Project:
     return replace(project, contracts=contracts)
 
 
-def _assets_of(layout: Layout) -> list[ContractAssets]:
+def _assets_of(graph: AssetGraph) -> list[ContractAssets]:
     built, faults = [], list[Fault]()
-    for contract in layout.project.contracts.values():
+    for contract in graph.project.contracts.values():
         try:
-            built.append(contract_assets(contract, layout))
+            built.append(contract_assets(contract, graph))
         except ContractError as error:
             faults += error.faults
     if faults:
@@ -133,7 +133,7 @@ def _assets_of(layout: Layout) -> list[ContractAssets]:
     return built
 
 
-def _settings_not_used(project: Project, options: Options) -> dict[str, list[str]]:
+def _settings_not_used(project: ContractProject, options: Options) -> dict[str, list[str]]:
     if not (not_used := project.settings_not_used):
         return {}
     logging.getLogger("dagster.lakelogic").info("Settings that are not used: %s", "; ".join(not_used))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import dagster as dg
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.partitions import TimePartitions
+from lakelogic_dagster.contract.sections.partitions import TimePartitions
 
 _DEFINITIONS: dict[str, Callable[..., dg.TimeWindowPartitionsDefinition]] = {
     "hourly": dg.HourlyPartitionsDefinition,

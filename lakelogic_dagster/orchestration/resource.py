@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from lakelogic_dagster.contract.defaults import Settings
+from lakelogic_dagster.contract.files.defaults import Settings
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.engines.registry import DEFAULT_ENGINE, create_engine, engine_named
@@ -92,5 +92,5 @@ def engine_for(contract: Contract, lake: LakeResource) -> Iterator[Engine]:
     if name != "duckdb" or (shared := _shared_database(lake)) is None:
         yield spark_engine(lake) if name == "spark" else create_engine(name)
         return
-    with shared.turn() as connection:
+    with shared.exclusive() as connection:
         yield create_engine(name, connection)

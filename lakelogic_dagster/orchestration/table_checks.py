@@ -7,18 +7,19 @@ import dagster as dg
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import ContractError, Fault
-from lakelogic_dagster.orchestration.checks import Checks, discreet
-from lakelogic_dagster.orchestration.failures import errors_as_failures, refusals_as_faults
-from lakelogic_dagster.orchestration.inputs import handed_in, stored_inputs
-from lakelogic_dagster.orchestration.io_manager import SOURCE
+from lakelogic_dagster.orchestration.errors import errors_as_failures, refusals_as_faults
+from lakelogic_dagster.orchestration.execution.inputs import handed_in, stored_inputs
+from lakelogic_dagster.orchestration.execution.io_manager import SOURCE
 from lakelogic_dagster.orchestration.options import identifier
+from lakelogic_dagster.orchestration.reporting.checks import AssetChecks, discreet
 from lakelogic_dagster.orchestration.resource import engine_for, lake_for
 from lakelogic_dagster.plan.loading import ContractLike, load_contract
 from lakelogic_dagster.plan.project import project_around
-from lakelogic_dagster.plan.rulebook import rulebook
+from lakelogic_dagster.plan.rules.rule_set import rule_set
+from lakelogic_dagster.runtime import runner
 from lakelogic_dagster.runtime.inputs import source_faults
 from lakelogic_dagster.runtime.links import find_links
-from lakelogic_dagster.runtime.runner import Runner
+from lakelogic_dagster.runtime.run import Run
 
 # The keys of a contract that runs on its own and writes tables.
 _FOR_WRITING = (
@@ -69,8 +70,8 @@ def build_contract_checks(
     # No table is replaced, so the gates of an overwrite do not apply. No merge keeps a key unique either.
     appending = loaded.materialization.model_copy(update={"strategy": "append"})
     judge = loaded.model_copy(update={"materialization": appending})
-    checks = Checks(
-        loaded, rulebook(judge), key, folds=fold_checks, publishes=False, partitions_def=partitions_def
+    checks = AssetChecks(
+        loaded, rule_set(judge), key, folds=fold_checks, publishes=False, partitions_def=partitions_def
     )
 
     def run_checks(context: dg.AssetCheckExecutionContext, **given: Any) -> Iterator[dg.AssetCheckResult]:
@@ -83,8 +84,8 @@ def build_contract_checks(
                 inputs = stored_inputs(loaded, project, lake, resource)
             with engine_for(loaded, resource) as engine:
                 links = find_links(loaded, project, lake)
-                runner = Runner(judge, engine, inputs, links, run_id=context.run.run_id)
-                report = discreet(runner.validate(keep_rows=False).report)
+                run = Run(judge, engine, inputs, links, run_id=context.run.run_id)
+                report = discreet(runner.validate(run, keep_rows=False).report)
         selected = {one.name for one in context.selected_asset_check_keys}
         yield from (result for result in checks.results(report) if result.check_name in selected)
 

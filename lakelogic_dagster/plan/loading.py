@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from lakelogic_dagster.contract import document
-from lakelogic_dagster.contract.consumer_files import ConsumerFiles
-from lakelogic_dagster.contract.defaults import Settings, complete
+from lakelogic_dagster.contract import yaml_document
+from lakelogic_dagster.contract.files.consumer_files import ConsumerFiles
+from lakelogic_dagster.contract.files.defaults import Settings, complete
+from lakelogic_dagster.contract.files.reader import read_contract
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.reader import read_contract
 from lakelogic_dagster.errors import ContractError, Fault
-from lakelogic_dagster.plan.compiler import check_plan, compile_plan
-from lakelogic_dagster.plan.conflicts import conflicts
+from lakelogic_dagster.plan.checks.conflicts import conflicts
+from lakelogic_dagster.plan.checks.strategies import strategy_faults
+from lakelogic_dagster.plan.checks.triggers import trigger_faults
+from lakelogic_dagster.plan.compile.compiler import check_plan, compile_plan
+from lakelogic_dagster.plan.flow.time_partition import partition_faults
 from lakelogic_dagster.plan.model import Plan
-from lakelogic_dagster.plan.service_levels import service_level_faults
-from lakelogic_dagster.plan.shape import RunStamp, Sightings
-from lakelogic_dagster.plan.time_slice import partition_faults
-from lakelogic_dagster.plan.triggers import trigger_faults
-from lakelogic_dagster.plan.writes.strategies import strategy_faults
+from lakelogic_dagster.plan.rules.service_levels import service_level_faults
+from lakelogic_dagster.plan.source_shape import KnownInputs, RunStamp
 
 Written: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 ContractLike: TypeAlias = Contract | Written
@@ -44,9 +44,9 @@ def load_contract(
 
 def read_in_project(contract: Written, settings: Settings) -> tuple[Contract, list[Fault]]:
     if isinstance(contract, Mapping):
-        written = document.from_mapping(contract)
+        written = yaml_document.from_mapping(contract)
     else:
-        written = document.from_file(Path(contract))
+        written = yaml_document.from_file(Path(contract))
     complete(written, settings)
     return read_contract(written)
 
@@ -62,7 +62,7 @@ def plan_faults(contract: Contract) -> list[Fault]:
     try:
         # What a masked field is made from is known only of a whole plan.
         is_traced = contract.has_steps and any(field.masking for field in contract.fields)
-        (compile_plan if is_traced else check_plan)(contract, Sightings(), RunStamp())
+        (compile_plan if is_traced else check_plan)(contract, KnownInputs(), RunStamp())
     except ContractError as error:
         faults += error.faults
     return faults
@@ -75,4 +75,4 @@ def consumer_faults(contract: Contract) -> list[Fault]:
 
 
 def plan_without_data(contract: Contract) -> Plan:
-    return compile_plan(contract, Sightings(), RunStamp())
+    return compile_plan(contract, KnownInputs(), RunStamp())

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from lakelogic_dagster.contract.consumers import ConsumerContract
 from lakelogic_dagster.datatypes import DataType, Schema
 from lakelogic_dagster.errors import Fault
-from lakelogic_dagster.plan.dataset_rules import DatasetRule
-from lakelogic_dagster.plan.row_rules import RowRule
-from lakelogic_dagster.plan.shape import Labels
-from lakelogic_dagster.sql.expressions import Column, Expr
-from lakelogic_dagster.sql.relations import Relation
+from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
+from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
+from lakelogic_dagster.plan.source_shape import Labels
+from lakelogic_dagster.sql.ir.expressions import Column, Expr
+from lakelogic_dagster.sql.ir.relations import Relation
 
 # The name under which a query reads the rows that it is given.
 ROWS = "rows"
@@ -24,11 +24,11 @@ class Tally:
 
     name: str
     # None for a check of the schema: a cast, a malformed record, unknown columns.
-    rule: RowRule | None = None
+    rule: PlannedRowRule | None = None
 
 
 @dataclass(frozen=True)
-class Ledger:
+class RowCountChange:
     """What a stage does to the number of rows, and the steps that it computes."""
 
     # The one step that may change the number.
@@ -46,7 +46,7 @@ class Ledger:
 class Stage:
     """`query` is evaluated once, and the other relations read its result."""
 
-    ledger: Ledger
+    ledger: RowCountChange
     query: Relation
     # One row: rows; those removed, quarantined and failing the schema; then failed and skipped per tally.
     counts: Relation
@@ -85,7 +85,7 @@ class Precondition:
 
 
 @dataclass(frozen=True)
-class Handoff:
+class ExternalLogicInput:
     """What the contract's external logic is given."""
 
     # How many stages come before it. The last of those passes on rows of this schema.
@@ -96,7 +96,7 @@ class Handoff:
 
 @dataclass(frozen=True)
 class DatasetCheck:
-    rule: DatasetRule
+    rule: PlannedDatasetRule
     # The value, then perhaps a count of failing rows.
     query: Relation
     value_is_personal: bool
@@ -113,7 +113,7 @@ class ConsumerCheck:
     faults: tuple[Fault, ...]
     # What its rules need of a piece of the good rows. The queries below read that.
     audited: Relation
-    rules: tuple[RowRule, ...]
+    rules: tuple[PlannedRowRule, ...]
     # One row: for each of `rules`, the rows that fail it and those that it judges.
     counts: Relation
     # Whether the counts of each piece can be added up, so that no row has to be kept for them.
@@ -137,7 +137,7 @@ class AbsentField:
 
 
 @dataclass(frozen=True)
-class Origin:
+class ColumnOrigin:
     """A column of the source, or of the link of that name."""
 
     column: str
@@ -149,7 +149,7 @@ class Plan:
     stages: tuple[Stage, ...]
     side_tables: tuple[SideTable, ...]
     preconditions: tuple[Precondition, ...]
-    handoff: Handoff | None
+    handoff: ExternalLogicInput | None
     good_schema: Schema
     quarantine_schema: Schema
     removed_schema: Schema
@@ -157,7 +157,7 @@ class Plan:
     audited: Relation | None
     dataset_checks: tuple[DatasetCheck, ...]
     # What each good column is made from.
-    lineage: dict[str, tuple[Origin, ...]]
+    lineage: dict[str, tuple[ColumnOrigin, ...]]
     labels: Labels
     # Whether any column is personal, even one that is not published.
     has_personal_data: bool

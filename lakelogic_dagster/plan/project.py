@@ -7,21 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lakelogic_dagster.contract.consumer_files import CONSUMERS_FOLDER, ConsumerFiles, is_consumer_file
 from lakelogic_dagster.contract.consumers import CONSUMES, ConsumerContract
-from lakelogic_dagster.contract.defaults import Settings, listed_file, placeholder_values
-from lakelogic_dagster.contract.folders import yaml_files
+from lakelogic_dagster.contract.files.consumer_files import CONSUMERS_FOLDER, ConsumerFiles, is_consumer_file
+from lakelogic_dagster.contract.files.defaults import Settings, listed_file, placeholder_values
+from lakelogic_dagster.contract.files.finding import yaml_files
+from lakelogic_dagster.contract.files.project_files import project_files_above
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.project_files import project_files_above
 from lakelogic_dagster.errors import ContractError, Fault
 from lakelogic_dagster.names import suggest
+from lakelogic_dagster.plan.checks.post_ingestion import shared_landing_faults
+from lakelogic_dagster.plan.checks.targets import declared_places
 from lakelogic_dagster.plan.loading import consumer_faults, plan_faults, read_in_project
-from lakelogic_dagster.plan.writes.post_ingestion import shared_landing_faults
-from lakelogic_dagster.plan.writes.targets import declared_places
 
 
 @dataclass(frozen=True)
-class Project:
+class ContractProject:
     # The enabled ones by name, each after those that it depends on.
     contracts: dict[str, Contract] = field(default_factory=dict)
 
@@ -35,7 +35,7 @@ class Project:
 
 def load_project(
     folder: str | os.PathLike[str], settings: Settings | None = None, *, hold_to_consumers: bool = True
-) -> Project:
+) -> ContractProject:
     """Raises `ContractError` with the faults of all its files.
 
     Without `hold_to_consumers`, a producer may be missing or lack what a consumer needs, as in a proposal.
@@ -109,10 +109,10 @@ def _unserved(
         yield consumer.fault((CONSUMES,), message)
 
 
-def project_around(contract: Contract) -> Project:
+def project_around(contract: Contract) -> ContractProject:
     """For a contract used alone: it and those upstream of it, in its project or else in its folder."""
     if not (contract.file and (contract.tables_read or contract.depends_on)):
-        return Project({contract.name: contract})
+        return ContractProject({contract.name: contract})
     root = contract.membership.root
     settings = Settings(*contract.membership.settings)
     others = _readable(root or contract.file.parent, settings, recursive=bool(root))
@@ -217,7 +217,7 @@ def _unknown_datasets(enabled: list[Contract], everything: list[Contract]) -> It
                 )
 
 
-def _ordered(contracts: list[Contract], everything: Sequence[Contract]) -> Project:
+def _ordered(contracts: list[Contract], everything: Sequence[Contract]) -> ContractProject:
     resolved = {}
     for contract in contracts:
         meant = {name: _meant_by(name, contract, everything) for name in contract.depends_on}
@@ -227,7 +227,9 @@ def _ordered(contracts: list[Contract], everything: Sequence[Contract]) -> Proje
         name: [one for one in contract.dependencies if one in resolved] for name, contract in resolved.items()
     }
     try:
-        return Project({name: resolved[name] for name in graphlib.TopologicalSorter(graph).static_order()})
+        return ContractProject(
+            {name: resolved[name] for name in graphlib.TopologicalSorter(graph).static_order()}
+        )
     except graphlib.CycleError as error:
         cycle = error.args[1]
         message = f"these contracts form a cycle: {' -> '.join(cycle)}. One of them must read something else."

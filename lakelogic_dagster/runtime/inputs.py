@@ -6,27 +6,26 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.partitions import Window
-from lakelogic_dagster.contract.source import table_named_by
-from lakelogic_dagster.contract.variables import expanded
+from lakelogic_dagster.contract.sections.partitions import TimeWindow
+from lakelogic_dagster.contract.sections.source import table_named_by
+from lakelogic_dagster.contract.values.env_variables import expanded
 from lakelogic_dagster.errors import ContractError, Fault, SourceError
+from lakelogic_dagster.locations import LocalLocation, Location, locate, urls
 from lakelogic_dagster.names import some_of, suggest
-from lakelogic_dagster.plan.project import Project
-from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
+from lakelogic_dagster.plan.checks.post_ingestion import clean_up_of
+from lakelogic_dagster.plan.project import ContractProject
 from lakelogic_dagster.runtime.remote_inputs import landed_files, web_input
-from lakelogic_dagster.sources import web
 from lakelogic_dagster.sources.databases import ConnectDuckDB
-from lakelogic_dagster.sources.dated_folders import DatedFolders
-from lakelogic_dagster.sources.files import FileInput
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
-from lakelogic_dagster.sources.personal_folders import hide_folders
-from lakelogic_dagster.sources.slices import slice_of
+from lakelogic_dagster.sources.files.dated_folders import DatedFolders
+from lakelogic_dagster.sources.files.file_inputs import FileInput
+from lakelogic_dagster.sources.files.pii_folders import hide_folders
+from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.tables.partition_slice import slice_of
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.planner.found import Found
+from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 
 if TYPE_CHECKING:
-    from lakelogic_dagster.sources.delta import TableInput
+    from lakelogic_dagster.sources.tables.delta import TableInput
     from lakelogic_dagster.storage.tables.table import Target
 
 
@@ -38,34 +37,36 @@ def source_faults(contract: Contract) -> list[Fault]:
 
 def find_inputs(
     contract: Contract,
-    project: Project,
+    project: ContractProject,
     lake: Lake,
     path: str | os.PathLike[str] | None = None,
     *,
     connect_duckdb: ConnectDuckDB | None = None,
-    partition: Window | None = None,
-) -> Found:
+    partition: TimeWindow | None = None,
+) -> FoundInputs:
     """Without a path, those of the contract's own source, whose landing folder may be empty."""
     found = _of_source(contract, project, lake, path, connect_duckdb, partition)
     files = [*found, *(one for one, _ in found.passed_over)]
     if any(field.is_personal for field in contract.fields) and any("=" in one.name for one in files):
-        hide_folders(files, Guide.of(contract))
+        hide_folders(files, ReadOptions.of(contract))
     partitions = contract.partitioning
     if not (partition and partitions and contract.source.holds_all_partitions):
         return found
-    guide = Guide.of(contract)
-    found[:] = [slice_of(one, partitions, partition, guide) if one.is_snapshot else one for one in found]
+    read_options = ReadOptions.of(contract)
+    found[:] = [
+        slice_of(one, partitions, partition, read_options) if one.is_snapshot else one for one in found
+    ]
     return found
 
 
 def _of_source(
     contract: Contract,
-    project: Project,
+    project: ContractProject,
     lake: Lake,
     path: str | os.PathLike[str] | None,
     connect_duckdb: ConnectDuckDB | None,
-    partition: Window | None,
-) -> Found:
+    partition: TimeWindow | None,
+) -> FoundInputs:
     source = contract.source
     if path is not None:
         file_format = None if source.is_delta else source.format
@@ -78,7 +79,7 @@ def _of_source(
     if source.type == "database":
         from lakelogic_dagster.sources.databases.source import DatabaseInput
 
-        return Found([DatabaseInput(contract, connect_duckdb)])
+        return FoundInputs([DatabaseInput(contract, connect_duckdb)])
     if source.path is None:
         raise ContractError(source_faults(contract))
     if source.asset_key:
@@ -93,12 +94,14 @@ def _of_source(
 
         place = locate(source.path, contract.resolve("."), lake.storage_options, SourceError)
         if was_taken_away(place):
-            return Found()
+            return FoundInputs()
     file_format = "delta" if source.is_delta else source.format
     return _found(source.path, contract.resolve("."), project, lake, file_format, contract, detects=False)
 
 
-def _in_dated_folders(contract: Contract, folders: DatedFolders, lake: Lake, window: Window | None) -> Found:
+def _in_dated_folders(
+    contract: Contract, folders: DatedFolders, lake: Lake, window: TimeWindow | None
+) -> FoundInputs:
     source = contract.source
     is_recursive = source.options.recursiveFileLookup is not False
     place = locate(source.path or "", contract.resolve("."), lake.storage_options, SourceError)
@@ -106,7 +109,7 @@ def _in_dated_folders(contract: Contract, folders: DatedFolders, lake: Lake, win
     listed = landed_files(place, source.format, contract, lake, () if is_recursive else folders.glob())
     dated = [(one, folders.period_of(one.below)) for one in listed if isinstance(one, FileInput)]
     placed = [(one, period, folders.setting_against(period)) for one, period in dated if period]
-    found = Found(
+    found = FoundInputs(
         one
         for one, period, setting in placed
         if (window.start <= period.start < window.end if window else not setting)
@@ -121,15 +124,20 @@ def _in_dated_folders(contract: Contract, folders: DatedFolders, lake: Lake, win
 
 
 def link_inputs(
-    contract: Contract, project: Project, lake: Lake, path: str, file_format: str | None
-) -> Found:
+    contract: Contract, project: ContractProject, lake: Lake, path: str, file_format: str | None
+) -> FoundInputs:
     """The inputs of a link: a file, a glob, a remote URI or `table:NAME`. There is at least one."""
     return _some(path, contract.resolve("."), project, lake, file_format, None)
 
 
 def _some(
-    written: str, folder: Path, project: Project, lake: Lake, file_format: str | None, owner: Contract | None
-) -> Found:
+    written: str,
+    folder: Path,
+    project: ContractProject,
+    lake: Lake,
+    file_format: str | None,
+    owner: Contract | None,
+) -> FoundInputs:
     if found := _found(written, folder, project, lake, file_format, owner, detects=True) if written else None:
         return found
     raise SourceError(f"{written or 'the empty path'}: no file matches. Check the path.")
@@ -138,43 +146,45 @@ def _some(
 def _found(
     written: str,
     folder: Path,
-    project: Project,
+    project: ContractProject,
     lake: Lake,
     file_format: str | None,
     owner: Contract | None,
     *,
     detects: bool,
-) -> Found:
+) -> FoundInputs:
     """`owner` is the contract whose source this is. Its own path must say that it is a Delta table, and is
     not left to detection, since the strategy depends on that.
     """
     if table := table_named_by(written):
         return _contract_table(table, project, lake)
-    if web.is_url(url := expanded(written)):
+    if urls.is_url(url := expanded(written)):
         return web_input(url, file_format, owner, lake, is_own=not detects)
     place = locate(written, folder, lake.storage_options, SourceError)
     if file_format == "delta" or (detects and _has_delta_log(place)):
-        from lakelogic_dagster.sources.delta import TableInput, open_snapshot
-        from lakelogic_dagster.storage.tables.delta_tables import DeltaTarget
+        from lakelogic_dagster.sources.tables.delta import TableInput, open_snapshot
+        from lakelogic_dagster.storage.tables.delta.table import DeltaTarget
 
         place = place.resolved()
         if snapshot := open_snapshot(place, SourceError):
             return _table(TableInput(str(place), place, snapshot), DeltaTarget(place), None, project)
         raise SourceError(f"{place}: there is no Delta table here. Check the path.")
-    found = Found(landed_files(place, file_format, owner, lake))
+    found = FoundInputs(landed_files(place, file_format, owner, lake))
     found.is_listing = True
     return found
 
 
-def _table(source: "TableInput", target: "Target", producer: Contract | None, project: Project) -> Found:
+def _table(
+    source: "TableInput", target: "Target", producer: Contract | None, project: ContractProject
+) -> FoundInputs:
     from lakelogic_dagster.storage.planner.upstream import Upstream
 
-    found = Found([source])
+    found = FoundInputs([source])
     found.upstream = Upstream(source, target, lambda: _is_complete(producer, project))
     return found
 
 
-def _is_complete(producer: Contract | None, project: Project) -> bool:
+def _is_complete(producer: Contract | None, project: ContractProject) -> bool:
     if producer is None or producer.strategy != "overwrite":
         return producer is not None
     return _is_complete(project.contracts.get(producer.source.table or ""), project)
@@ -189,7 +199,7 @@ def _has_delta_log(place: Location) -> bool:
     return False
 
 
-def _contract_table(name: str, project: Project, lake: Lake) -> Found:
+def _contract_table(name: str, project: ContractProject, lake: Lake) -> FoundInputs:
     producer = project.contracts.get(name)
     place, *elsewhere = [lake.targets(producer).good] if producer else lake.targets_named(name)
     for target in (place, *elsewhere):

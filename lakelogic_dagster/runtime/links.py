@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import SourceError
-from lakelogic_dagster.plan.project import Project
+from lakelogic_dagster.plan.project import ContractProject
 from lakelogic_dagster.runtime.inputs import link_inputs
-from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.sources.batch.input_parts import reading
 from lakelogic_dagster.sources.inputs import Input, short_digest
-from lakelogic_dagster.sources.portions import reading
+from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.planner.found import Found
+from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def naming_link(name: str) -> Iterator[None]:
         raise SourceError(f"link '{name}': {error}") from None
 
 
-def find_links(contract: Contract, project: Project, lake: Lake) -> dict[str, Found]:
+def find_links(contract: Contract, project: ContractProject, lake: Lake) -> dict[str, FoundInputs]:
     found = {}
     for link in contract.all_links.values():
         with naming_link(link.name):
@@ -34,9 +34,9 @@ def state_of(links: Mapping[str, Sequence[Input]]) -> str:
     """It changes whenever the rows of one may have."""
     states = []
     for name, inputs in links.items():
-        upstream = inputs.upstream if isinstance(inputs, Found) else None
+        upstream = inputs.upstream if isinstance(inputs, FoundInputs) else None
         with naming_link(name):
             for source in inputs:
-                with reading(source, Guide()):
+                with reading(source, ReadOptions()):
                     states += [name, (upstream and upstream.state) or source.content.digest]
     return short_digest(*states)

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
-from lakelogic_dagster.sources.finding import NotInStore, Parts, find_files
-from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.locations import Location
+from lakelogic_dagster.plan.checks.post_ingestion import clean_up_of
+from lakelogic_dagster.sources.batch.input_parts import reading
+from lakelogic_dagster.sources.files.finding import NotInStore, Parts, find_files
 from lakelogic_dagster.sources.inputs import Input
-from lakelogic_dagster.sources.locations import Location
-from lakelogic_dagster.sources.portions import reading
+from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.planner.found import Found
+from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 
 if TYPE_CHECKING:
     from lakelogic_dagster.storage.ledger.ledger import Ledger
@@ -47,20 +47,20 @@ def landed_files(
 
 def web_input(
     url: str, file_format: str | None, owner: Contract | None, lake: Lake, *, is_own: bool
-) -> Found:
+) -> FoundInputs:
     """`is_own` says that the URL is the contract's. The later of two is the newer, whatever their names."""
-    from lakelogic_dagster.sources.web_files import WebFile
+    from lakelogic_dagster.sources.files.web_files import WebFile
 
     file = WebFile(url, file_format)
     if owner and file.name != file.address:
         # A delivery without a stamp was named without its query. A file that may be that one keeps the name.
-        history, guide = _ledger(owner, lake).history_of(file.address), Guide.of(owner)
-        with reading(file, guide):
+        history, read_options = _ledger(owner, lake).history_of(file.address), ReadOptions.of(owner)
+        with reading(file, read_options):
             if (is_own and history and history[-1].stamp is None) or any(
                 file.has_query_of(one.stamp)
                 if one.stamp
-                else file.has_content(one.content) or file.records_in_place(one.content, guide)
+                else file.has_content(one.content) or file.records_in_place(one.content, read_options)
                 for one in history
             ):
                 file.name = file.address
-    return Found.handed_in([file])
+    return FoundInputs.handed_in([file])

@@ -5,22 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.partitions import Window
+from lakelogic_dagster.contract.sections.partitions import TimeWindow
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.runtime.outcome import Outcome
-from lakelogic_dagster.runtime.runner import Progress, Runner
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.held import first_records
+from lakelogic_dagster.runtime import runner
+from lakelogic_dagster.runtime.run import Progress, Run
+from lakelogic_dagster.runtime.run_outcome import RunOutcome
+from lakelogic_dagster.sources.batch.spooled_input import first_records
 from lakelogic_dagster.sources.inputs import Input
+from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.storage.lake import Lake
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     materialize: bool = False
     target: str | os.PathLike[str] | None = None
-    partition: Window | None = None
+    partition: TimeWindow | None = None
     full_refresh: bool = False
     # It wins over `materialize`, so that it can be added to any command.
     dry_run: bool = False
@@ -51,16 +52,16 @@ class Request:
         """A sample writes nothing as it is, so a dry run of one is the sample."""
         return (self.materialize or self.dry_run) and not self.sample
 
-    def runner(
+    def run_of(
         self,
         contract: Contract,
         engine: Engine,
         inputs: Sequence[Input],
         links: Mapping[str, Sequence[Input]],
         progress: Progress | None = None,
-    ) -> Runner:
-        inputs = first_records(inputs, self.sample, Guide.of(contract)) if self.sample else inputs
-        return Runner(
+    ) -> Run:
+        inputs = first_records(inputs, self.sample, ReadOptions.of(contract)) if self.sample else inputs
+        return Run(
             contract,
             engine,
             inputs,
@@ -70,11 +71,11 @@ class Request:
             full_refresh=self.full_refresh,
         )
 
-    def carry_out(self, runner: Runner, lake: Lake, *, keep_rows: bool) -> Outcome:
+    def carry_out(self, run: Run, lake: Lake, *, keep_rows: bool) -> RunOutcome:
         if self.uses_targets:
-            targets = lake.targets(runner.contract, self.target)
-            return runner.preview(targets) if self.dry_run else runner.publish(targets)
-        outcome = runner.validate(keep_rows=keep_rows)
+            targets = lake.targets(run.contract, self.target)
+            return runner.preview(run, targets) if self.dry_run else runner.publish(run, targets)
+        outcome = runner.validate(run, keep_rows=keep_rows)
         # A sample cannot show that a service level is met or missed.
         levels = () if self.sample else outcome.report.service_levels
         return replace(outcome, report=replace(outcome.report, sample=self.sample, service_levels=levels))

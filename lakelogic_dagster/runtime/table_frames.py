@@ -12,13 +12,13 @@ from lakelogic_dagster.arrow_types import stored_schema
 from lakelogic_dagster.engines.local import as_stored
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.errors import SourceError
-from lakelogic_dagster.plan.writes.keyed import Rows
-from lakelogic_dagster.sources.delta import without_delivery
-from lakelogic_dagster.sources.locations import LocalLocation
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.builder import Builder, Names
-from lakelogic_dagster.storage.guard import writing
-from lakelogic_dagster.storage.tables.rows import FileFeed, FileRows
+from lakelogic_dagster.locations import LocalLocation
+from lakelogic_dagster.plan.writes.stored_rows import StoredRows
+from lakelogic_dagster.sources.tables.delta import without_delivery
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory
+from lakelogic_dagster.storage.errors import writing
+from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows
 from lakelogic_dagster.storage.tables.table import Target
 
 
@@ -65,8 +65,8 @@ class TableFrames:
 
     def on(self, engine: Engine) -> Any:
         """As the engine's own frame, read where the engine runs."""
-        rows = Rows(self._schema)
-        query = Builder(rows.scan, Names())
+        rows = StoredRows(self._schema)
+        query = Builder(rows.scan, ColumnFactory())
         for name, kept in self._wanted.items():
             query.filter(ops.is_in(rows[name], kept) if kept else ops.FALSE)
         relation = query.select(rows.columns.values())

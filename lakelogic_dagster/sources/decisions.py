@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.sources.raw_records import Identity
+from lakelogic_dagster.sources.values.raw_records import Identity
 
 
 class Cell(NamedTuple):

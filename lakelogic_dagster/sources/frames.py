@@ -13,11 +13,12 @@ from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.engines.protocol import PIECE_ROWS
 from lakelogic_dagster.engines.registry import engine_of
 from lakelogic_dagster.errors import SourceError, first_line
-from lakelogic_dagster.sources import records
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Chunk, Content, Input, Survey
-from lakelogic_dagster.sources.key_spellings import KeySpellings
-from lakelogic_dagster.sources.values import storable, to_array, type_of_all
+from lakelogic_dagster.locations.digests import Content
+from lakelogic_dagster.sources.inputs import Chunk, Input, InputSchema
+from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.records import named_records
+from lakelogic_dagster.sources.records.key_spellings import KeySpellings
+from lakelogic_dagster.sources.values.python_values import storable, to_array, type_of_all
 
 
 class _HandedIn(Input):
@@ -46,20 +47,20 @@ class _Dicts(_HandedIn):
         self._records = [self._record(row) for row in rows]
 
     @staticmethod
-    def _record(row: Any) -> records.Record:
+    def _record(row: Any) -> named_records.Record:
         if not isinstance(row, Mapping):
-            return records.Malformed(f"expected a dict, found {type(row).__name__}", ascii(row))
-        if records.has_broken_text(row):
-            return records.Malformed("its text is not valid Unicode", ascii(row))
+            return named_records.MalformedRecord(f"expected a dict, found {type(row).__name__}", ascii(row))
+        if named_records.has_broken_text(row):
+            return named_records.MalformedRecord("its text is not valid Unicode", ascii(row))
         return {str(name): value for name, value in row.items()}
 
-    def survey(self, guide: Guide) -> Survey:
-        spellings = KeySpellings.of(guide)
-        self._records = [records.in_one_spelling(record, spellings) for record in self._records]
-        return records.survey_records(self._records, guide, floats_are_text=False)
+    def inspect(self, read_options: ReadOptions) -> InputSchema:
+        spellings = KeySpellings.of(read_options)
+        self._records = [named_records.in_one_spelling(record, spellings) for record in self._records]
+        return named_records.inspect_records(self._records, read_options, floats_are_text=False)
 
-    def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
-        return records.chunks_of(self._records, survey, types)
+    def read(self, input_schema: InputSchema, types: Sequence[DataType]) -> Iterator[Chunk]:
+        return named_records.chunks_of(self._records, input_schema, types)
 
 
 class _Frame(_HandedIn):
@@ -72,11 +73,11 @@ class _Frame(_HandedIn):
         super().__init__()
         self._schema, self._batches, self._errors = schema, batches, errors
 
-    def survey(self, guide: Guide) -> Survey:
-        self._is_personal = guide.has_personal_data
-        return survey_of(self._schema)
+    def inspect(self, read_options: ReadOptions) -> InputSchema:
+        self._is_personal = read_options.has_personal_data
+        return schema_of(self._schema)
 
-    def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
+    def read(self, input_schema: InputSchema, types: Sequence[DataType]) -> Iterator[Chunk]:
         try:
             for batch in self._batches():
                 yield Chunk(batch.num_rows, batch.columns)
@@ -109,14 +110,14 @@ class SparkFrame(_HandedIn):
         except ERRORS as error:
             raise self._failure(error, headline(error)) from None
 
-    def survey(self, guide: Guide) -> Survey:
+    def inspect(self, read_options: ReadOptions) -> InputSchema:
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        self._is_personal = guide.has_personal_data
+        self._is_personal = read_options.has_personal_data
         schema = to_arrow_schema(self.frame.schema, timezone="UTC")
-        return Survey(tuple(zip(self._names, map(from_arrow, schema.types), strict=True)))
+        return InputSchema(tuple(zip(self._names, map(from_arrow, schema.types), strict=True)))
 
-    def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
+    def read(self, input_schema: InputSchema, types: Sequence[DataType]) -> Iterator[Chunk]:
         with self.guard():
             table = self.frame.toArrow()
         yield Chunk(table.num_rows, table.columns)
@@ -136,8 +137,8 @@ def _with_plain_types(frame: Any) -> Any:
     )
 
 
-def survey_of(schema: pa.Schema) -> Survey:
-    return Survey(tuple((field.name, from_arrow(field.type)) for field in schema))
+def schema_of(schema: pa.Schema) -> InputSchema:
+    return InputSchema(tuple((field.name, from_arrow(field.type)) for field in schema))
 
 
 def frame_input(data: Any, *, identity: str | None = None, name: str | None = None) -> Input:

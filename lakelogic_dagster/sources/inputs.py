@@ -12,15 +12,16 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.engines.protocol import ParquetDecoder
+from lakelogic_dagster.locations.digests import Content
 from lakelogic_dagster.sources.decisions import Decisions
-from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.sources.skipped_lines import SkippedLines
-from lakelogic_dagster.sources.spans import Span
-from lakelogic_dagster.sources.values import storable
+from lakelogic_dagster.sources.value_range import ValueRange
+from lakelogic_dagster.sources.values.python_values import storable
 
 
 @dataclass(frozen=True)
-class Survey:
+class InputSchema:
     """An input's columns, known before its rows are read. Names are as written, and may repeat."""
 
     columns: tuple[tuple[str, DataType], ...] = ()
@@ -77,14 +78,6 @@ class Chunk:
         return Chunk(rows, list(map(taken, self.columns)), faults, texts, originals, hints, typed, numbers)
 
 
-@dataclass(frozen=True)
-class Content:
-    """Tells one version of an input from another."""
-
-    digest: str
-    size: int = 0
-
-
 class Input(ABC):
     # As shown in `_lakelogic_source` and in errors.
     name: str
@@ -109,13 +102,13 @@ class Input(ABC):
     def has_content(self, earlier: Content) -> bool:
         return self.content.digest == earlier.digest
 
-    def records_kept_from(self, earlier: Content, records: int, guide: Guide) -> int | None:
+    def records_kept_from(self, earlier: Content, records: int, read_options: ReadOptions) -> int | None:
         """If the input only grew, how many of its first records were all there already."""
         return None
 
-    def records_in_place(self, earlier: Content, guide: Guide) -> int:
+    def records_in_place(self, earlier: Content, read_options: ReadOptions) -> int:
         """How many of its first records are known to be as they were then."""
-        return self.records_kept_from(earlier, 1, guide) or 0
+        return self.records_kept_from(earlier, 1, read_options) or 0
 
     def as_it_was(self, earlier: Content) -> "Input | None":
         """An earlier version, if those are kept."""
@@ -125,7 +118,7 @@ class Input(ABC):
         """Raise a `SourceError` if it is known to have changed since it was found."""
         return
 
-    def within(self, span: Span) -> "Input":
+    def within(self, span: ValueRange) -> "Input":
         """One that has all the rows within the span, and may be quicker to read."""
         return self
 
@@ -137,19 +130,19 @@ class Input(ABC):
         """The same input. One that has Parquet files of its own leaves them to the decoder."""
         return self
 
-    def chunks(self, survey: Survey) -> Iterator[Chunk]:
+    def chunks(self, input_schema: InputSchema) -> Iterator[Chunk]:
         """The records in their own types."""
-        return self.read(survey, [storable(datatype) for _, datatype in survey.columns])
+        return self.read(input_schema, [storable(datatype) for _, datatype in input_schema.columns])
 
     def limited(self, rows: int) -> "Input":
         """One with the same first rows, which may be quicker to read."""
         return self
 
     @abstractmethod
-    def survey(self, guide: Guide) -> Survey: ...
+    def inspect(self, read_options: ReadOptions) -> InputSchema: ...
 
     @abstractmethod
-    def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
+    def read(self, input_schema: InputSchema, types: Sequence[DataType]) -> Iterator[Chunk]:
         """`types` are those that the columns will be given, should the reader have a choice."""
 
 

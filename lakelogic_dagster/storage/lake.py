@@ -9,19 +9,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from lakelogic_dagster.contract.destinations import (
+from lakelogic_dagster.contract.model import QUARANTINE_SUFFIX, Contract
+from lakelogic_dagster.contract.sections.destinations import (
     Destination,
     check_ending,
     format_by_ending,
     is_database_file,
 )
-from lakelogic_dagster.contract.model import QUARANTINE_SUFFIX, Contract
-from lakelogic_dagster.contract.variables import expanded
+from lakelogic_dagster.contract.values.env_variables import expanded
 from lakelogic_dagster.errors import ContractError, StorageError
-from lakelogic_dagster.plan.writes.targets import destinations, format_faults, store_faults
+from lakelogic_dagster.locations import LocalLocation, Location, locate
+from lakelogic_dagster.plan.checks.targets import destinations, format_faults, store_faults
 from lakelogic_dagster.sources.databases import ConnectDuckDB
-from lakelogic_dagster.sources.locations import LocalLocation, Location, locate
-from lakelogic_dagster.storage.tables.databases import Database
+from lakelogic_dagster.storage.tables.single_file.duckdb_database import Database
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -43,9 +43,9 @@ class SharedDatabase:
         return Path(self.path).expanduser().resolve() if is_database_file(self.path) else None
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[DuckDBPyConnection]:
+    def exclusive(self) -> Iterator[DuckDBPyConnection]:
         if self.file:
-            with Database(self.file, self.connect).turn() as connection:
+            with Database(self.file, self.connect).exclusive() as connection:
                 yield connection
         else:
             with self.connect() as connection, contextlib.closing(connection):
@@ -61,11 +61,11 @@ class Targets:
     redirected: Contract | None = None
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def exclusive(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             # In one order, so that two runs never wait for each other.
             for target in sorted((self.good, self.quarantine), key=str):
-                stack.enter_context(target.turn())
+                stack.enter_context(target.exclusive())
             yield
 
 
@@ -108,8 +108,8 @@ class Lake:
         return targets
 
     def _targets(self, contract: Contract) -> Targets:
-        from lakelogic_dagster.storage.tables.delta_tables import DeltaTarget
-        from lakelogic_dagster.storage.tables.duckdb_tables import DuckDBTarget
+        from lakelogic_dagster.storage.tables.delta.table import DeltaTarget
+        from lakelogic_dagster.storage.tables.single_file.duckdb_tables import DuckDBTarget
 
         names, start = (contract.name, contract.quarantine_name), contract.resolve(".")
         good, quarantine = (
@@ -131,9 +131,9 @@ class Lake:
 
     def _target(self, destination: Destination, name: str, start: Path) -> Target:
         # A run that touches no table starts without the formats and their libraries.
-        from lakelogic_dagster.storage.tables.delta_tables import DeltaTarget
-        from lakelogic_dagster.storage.tables.duckdb_tables import DuckDBTarget
-        from lakelogic_dagster.storage.tables.file_tables import CsvTarget, ParquetTarget
+        from lakelogic_dagster.storage.tables.delta.table import DeltaTarget
+        from lakelogic_dagster.storage.tables.single_file.duckdb_tables import DuckDBTarget
+        from lakelogic_dagster.storage.tables.single_file.file_tables import CsvTarget, ParquetTarget
 
         if destination.format == "duckdb":
             database = self._database(destination.path, start)

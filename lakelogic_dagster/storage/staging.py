@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lakelogic_dagster.sources.locations import LocalLocation
-from lakelogic_dagster.sources.private_folders import PrivateFolder, clear_abandoned
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.locations import LocalLocation
+from lakelogic_dagster.locations.temp_folders import TempFolder, clear_abandoned
+from lakelogic_dagster.storage.errors import writing
 from lakelogic_dagster.storage.tables.table import Target
 
 
@@ -32,7 +32,7 @@ def clear_staging(target: Target) -> None:
 def staging_for(target: Target) -> Iterator[Staging]:
     """Beside a local table, so that publishing is a rename. A run that commits nothing leaves no trace."""
     with writing(target.place):
-        private = PrivateFolder(_parent(target))
+        private = TempFolder(_parent(target))
     with private as folder:
         with writing(target.place):
             (scratch := folder / "scratch").mkdir()

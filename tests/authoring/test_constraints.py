@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from support import contract_of
 
 from lakelogic_dagster import DataProcessor, load_contract
-from lakelogic_dagster.authoring.constraints import can_hold, implies, rule_condition
-from lakelogic_dagster.plan.rulebook import rulebook
+from lakelogic_dagster.authoring.conditions.constraints import can_hold, implies, rule_condition
+from lakelogic_dagster.plan.rules.rule_set import rule_set
 
 FIELDS = {"a": "integer", "b": "integer", "x": "double", "d": "decimal(4,2)", "s": "string", "day": "date"}
 
 
 def conditions(*sql):
     contract = load_contract(contract_of(FIELDS, {f"r{at}": one for at, one in enumerate(sql)}))
-    return [rule_condition(rule, contract, datetime.datetime(2025, 6, 1)) for rule in rulebook(contract).rows]
+    return [rule_condition(rule, contract, datetime.datetime(2025, 6, 1)) for rule in rule_set(contract).rows]
 
 
 @pytest.mark.parametrize(

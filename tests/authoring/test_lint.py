@@ -1,18 +1,17 @@
 """`lakelogic lint` and `lakelogic schema`."""
 
 import json
-from pathlib import Path
 
 import jsonschema
 import pytest
-from support import contract_of, write
+from support import ROOT, contract_of, write
 from typer.testing import CliRunner
 
 from lakelogic_dagster import load_contract
 from lakelogic_dagster.cli.app import app
-from lakelogic_dagster.contract import document
-from lakelogic_dagster.contract.consumer_files import is_consumer_file
-from lakelogic_dagster.contract.folders import yaml_files
+from lakelogic_dagster.contract import yaml_document
+from lakelogic_dagster.contract.files.consumer_files import is_consumer_file
+from lakelogic_dagster.contract.files.finding import yaml_files
 
 FIELDS = {"a": "integer", "b": "integer", "need": "integer!", "s": "string", "day": "date"}
 
@@ -167,11 +166,11 @@ SHORT_FORMS = {
 
 def test_the_schema_accepts_what_loads():
     load_contract(SHORT_FORMS)
-    contracts, consumers, root = schema(), schema("--consumer"), Path(__file__).parents[2]
+    contracts, consumers, root = schema(), schema("--consumer"), ROOT
     contracts.validate(SHORT_FORMS)
     consumers.validate({"consumes": "orders", "name": "x", "model": {"fields": ["id", {"name": "total"}]}})
     for file in yaml_files(root / "contracts", recursive=True):
-        (consumers if is_consumer_file(file) else contracts).validate(document.from_file(file).root)
+        (consumers if is_consumer_file(file) else contracts).validate(yaml_document.from_file(file).root)
 
 
 @pytest.mark.parametrize(

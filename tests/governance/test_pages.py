@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from browser_support import chromium
 from support import contract_of, write
+from support.browser import chromium
 from typer.testing import CliRunner
 
 from lakelogic_dagster import DataProcessor, GateError

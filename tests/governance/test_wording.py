@@ -5,7 +5,7 @@ from support import contract_of
 
 from lakelogic_dagster import load_contract
 from lakelogic_dagster.governance.catalog import Catalog
-from lakelogic_dagster.governance.discretion import discreet
+from lakelogic_dagster.governance.sql_redaction import discreet
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import polars as pl
 
-from lakelogic_dagster.authoring.generation.balancing import balanced
-from lakelogic_dagster.authoring.generation.faults import BREAKS, labelled
-from lakelogic_dagster.authoring.generation.world import World
+from lakelogic_dagster.authoring.generation.bad_rows import BREAKS, labelled
+from lakelogic_dagster.authoring.generation.dataset_rules import balanced
+from lakelogic_dagster.authoring.generation.project_tables import GeneratedTables
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.plan.loading import ContractLike, load_contract
@@ -38,9 +38,9 @@ class DataGenerator:
         With `explain`, the column `_lakelogic_breaks` names the rules that each row breaks.
         """
         _check(rows, seed, invalid_ratio)
-        world = World(self._project, max(rows, 1), seed, self._links)
+        world = GeneratedTables(self._project, max(rows, 1), seed, self._links)
         filler = world.filler(world.contracts[self.contract.name], max(rows, 1))
-        is_apart = invalid_ratio > 0 and filler.blueprint.reading.is_grouped
+        is_apart = invalid_ratio > 0 and filler.generation_plan.reading.is_grouped
         good = balanced(filler, filler.fill(apart=is_apart)) if rows else filler.solver([]).draw(1).clear()
         return labelled(filler, good, invalid_ratio).drop([] if explain else BREAKS)
 
@@ -59,7 +59,7 @@ def generate_project(
     A contract gets another number of rows where its keys or its rules on the count ask for that.
     """
     _check(rows, seed, invalid_ratio)
-    world = World(
+    world = GeneratedTables(
         load_project(folder), max(rows, 1), seed, links or {}, as_pipeline=True, invalid_ratio=invalid_ratio
     )
     frames = {name: world.frame(one) for name, one in world.contracts.items() if not world.is_fed(one)}

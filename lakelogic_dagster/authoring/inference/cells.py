@@ -6,11 +6,11 @@ from enum import Enum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.sources import amounts
-from lakelogic_dagster.sources.cells import matching
-from lakelogic_dagster.sources.date_spellings import LOOKS_LIKE_A_DATE, DateEvidence
-from lakelogic_dagster.sources.number_styles import NumberStyle
-from lakelogic_dagster.sql import grammar
+from lakelogic_dagster.sources.cells import currency
+from lakelogic_dagster.sources.cells.date_formats import LOOKS_LIKE_A_DATE, DateEvidence
+from lakelogic_dagster.sources.cells.number_formats import NumberFormat
+from lakelogic_dagster.sources.cells.text_columns import matching
+from lakelogic_dagster.sql.types import grammar
 
 # These mean nothing else in any column.
 SURELY_MISSING = (
@@ -21,7 +21,7 @@ _PERHAPS_MISSING = ("-", "--", "–", "—", ".", "..", "?", "None", "none", "ni
 _MOST_SHAPES, _EXAMPLES_OF_A_SHAPE = 200, 4
 
 
-class Look(Enum):
+class CellKind(Enum):
     """A cell has the first of these that it matches."""
 
     COMPACT_DAY = "^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])$"
@@ -44,7 +44,7 @@ class Look(Enum):
 class CellCounts:
     def __init__(self) -> None:
         self.values = 0
-        self.looks: Counter[Look] = Counter()
+        self.looks: Counter[CellKind] = Counter()
         self.missing_words: Counter[str] = Counter()
         # The other numbers. By decimal comma or not: those that only it reads, and those with its mark.
         self.in_either_style = 0
@@ -65,26 +65,26 @@ class CellCounts:
         """`cells` are trimmed, and none is missing."""
         self.values += len(cells)
         # A reader takes amounts for numbers, and the trial shows whether their signs agree.
-        is_amount = matching(cells, amounts.MAYBE)
-        left = _Distinct(pc.coalesce(amounts.parts(cells)[1], cells) if is_amount.true_count else cells)
+        is_amount = matching(cells, currency.MAYBE)
+        left = _Distinct(pc.coalesce(currency.parts(cells)[1], cells) if is_amount.true_count else cells)
         words = pa.array([*SURELY_MISSING, *_PERHAPS_MISSING], cells.type)
         is_word = pc.is_in(left.values, words)
         self.missing_words.update(left.counted(is_word))
         left.take(is_word)
-        for look in Look:
+        for look in CellKind:
             self.looks[look] += left.take(matching(left.values, look.value))
         self._add_numbers(left)
         is_dated = matching(left.values, LOOKS_LIKE_A_DATE)
         if is_dated.true_count:
             self._keep_examples(left.values.filter(is_dated))
             self.spelled_dates += left.take(is_dated)
-        if self.spelled_dates or self.looks[Look.ISO_DAY] or self.looks[Look.ISO_MOMENT]:
+        if self.spelled_dates or self.looks[CellKind.ISO_DAY] or self.looks[CellKind.ISO_MOMENT]:
             self.dates.add(cells)
 
     def _add_numbers(self, left: "_Distinct") -> None:
         values = left.values
-        point = pc.or_(NumberStyle(False).fits(values), matching(values, grammar.FLOAT))
-        comma = NumberStyle(True).fits(values)
+        point = pc.or_(NumberFormat(False).fits(values), matching(values, grammar.FLOAT))
+        comma = NumberFormat(True).fits(values)
         either = pc.and_(point, comma)
         if not pc.or_(point, comma).true_count:
             return

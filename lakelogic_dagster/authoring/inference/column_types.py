@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.authoring.inference import dialect, words
-from lakelogic_dagster.authoring.inference.cells import SURELY_MISSING, CellCounts, Look
-from lakelogic_dagster.authoring.inference.reading import FirstLook, SeenColumn
+from lakelogic_dagster.authoring.inference import dialect, name_hints
+from lakelogic_dagster.authoring.inference.cells import SURELY_MISSING, CellCounts, CellKind
+from lakelogic_dagster.authoring.inference.reading import RawSample, SeenColumn
 from lakelogic_dagster.authoring.yaml_text import Noted
-from lakelogic_dagster.contract.source_options import SourceOptions
+from lakelogic_dagster.contract.sections.source_options import SourceOptions
 from lakelogic_dagster.datatypes import DataType, Kind
-from lakelogic_dagster.sources.personal_values import CARDS, is_personal_text
+from lakelogic_dagster.sources.cells.pii_detection import CARDS, is_personal_text
 
 UNCLEAR_DATES = "dates, but the file does not say how to read them: set source.options.date_formats"
 UNCLEAR_NUMBERS = "numbers, but the file does not say what a comma means: set source.options.decimal_comma"
@@ -30,10 +30,10 @@ class Proposal:
 
 def tolerated(name: str, values: int) -> int:
     """How many of a column's values may be outliers. In an identifier, a few letters are likely meant."""
-    return values // 1000 if words.is_identifier(name) else max(values // 100, int(values >= 20))
+    return values // 1000 if name_hints.is_identifier(name) else max(values // 100, int(values >= 20))
 
 
-def propose(look: FirstLook, given: SourceOptions) -> tuple[list[Proposal], dict[str, Any]]:
+def propose(look: RawSample, given: SourceOptions) -> tuple[list[Proposal], dict[str, Any]]:
     texts = [column for column in look.columns if column.type == dt.TEXT]
     options: dict[str, Any] = {}
     comma = given.decimal_comma
@@ -76,19 +76,21 @@ def _missing_words(
 
 
 def _plain_numbers(cells: CellCounts) -> int:
-    return cells.looks[Look.WHOLE] + cells.looks[Look.COMPACT_DAY] + cells.looks[Look.LONG_WHOLE]
+    return cells.looks[CellKind.WHOLE] + cells.looks[CellKind.COMPACT_DAY] + cells.looks[CellKind.LONG_WHOLE]
 
 
 def _in_style(cells: CellCounts, comma: bool) -> int:
     """The cells that only this style reads."""
-    return cells.only_in[comma] + (0 if comma else cells.looks[Look.CENTS] + cells.looks[Look.LONG_FRACTION])
+    return cells.only_in[comma] + (
+        0 if comma else cells.looks[CellKind.CENTS] + cells.looks[CellKind.LONG_FRACTION]
+    )
 
 
 def _are_numbers(column: SeenColumn) -> bool:
     cells = column.cells
     numbers = _plain_numbers(cells) + cells.in_either_style + _in_style(cells, True) + _in_style(cells, False)
     values = cells.values - cells.missing_words.total()
-    return not words.is_code(column.name) and values - numbers <= tolerated(column.name, values)
+    return not name_hints.is_code(column.name) and values - numbers <= tolerated(column.name, values)
 
 
 def _decimal_comma(columns: Sequence[SeenColumn]) -> bool | None:
@@ -104,7 +106,7 @@ def _decimal_comma(columns: Sequence[SeenColumn]) -> bool | None:
 
 
 def _proposal(
-    column: SeenColumn, look: FirstLook, given: SourceOptions, comma: bool | None, missing: Sequence[str]
+    column: SeenColumn, look: RawSample, given: SourceOptions, comma: bool | None, missing: Sequence[str]
 ) -> Proposal:
     if column.type not in (dt.TEXT, dt.NULL):
         return _own_type(column.type)
@@ -116,18 +118,22 @@ def _proposal(
     def suffices(count: int) -> bool:
         return count > 0 and values - count <= tolerated(name, values)
 
-    if suffices(looks[Look.TRUE_FALSE] + (looks[Look.YES] + looks[Look.NO] if looks[Look.YES] else 0)):
+    if suffices(
+        looks[CellKind.TRUE_FALSE] + (looks[CellKind.YES] + looks[CellKind.NO] if looks[CellKind.YES] else 0)
+    ):
         return Proposal(dt.BOOLEAN)
-    compact = looks[Look.COMPACT_DAY] if words.is_day(name) and not words.is_identifier(name) else 0
-    if suffices(looks[Look.ISO_DAY] + looks[Look.ISO_MOMENT] + compact + cells.spelled_dates):
+    compact = (
+        looks[CellKind.COMPACT_DAY] if name_hints.is_day(name) and not name_hints.is_identifier(name) else 0
+    )
+    if suffices(looks[CellKind.ISO_DAY] + looks[CellKind.ISO_MOMENT] + compact + cells.spelled_dates):
         spelling, examples = cells.dates.spelling(), cells.date_examples
         if given.date_formats or not spelling or spelling.note or suffices(values - cells.spelled_dates):
-            has_time = looks[Look.ISO_MOMENT] or any(":" in example for example in examples)
+            has_time = looks[CellKind.ISO_MOMENT] or any(":" in example for example in examples)
             return Proposal(dt.TIMESTAMP if has_time else dt.DATE)
         if all(map(_SHORT_YEAR.fullmatch, examples)):
             return Proposal(dt.TEXT, UNCLEAR_DATES, is_open=True)
     # A format with types of its own has said that its identifiers are text.
-    if words.is_code(name) or (words.is_identifier(name) and not look.is_delimited):
+    if name_hints.is_code(name) or (name_hints.is_identifier(name) and not look.is_delimited):
         return Proposal(dt.TEXT)
     return _number(column, comma, values)
 
@@ -137,28 +143,28 @@ def _number(column: SeenColumn, comma: bool | None, values: int) -> Proposal:
     styles = (False, True) if comma is None else (comma,)
     fractions = sum(cells.fractions[style] for style in styles)
     if comma is not True:
-        fractions += looks[Look.CENTS] + looks[Look.LONG_FRACTION]
+        fractions += looks[CellKind.CENTS] + looks[CellKind.LONG_FRACTION]
     numbers = _plain_numbers(cells) + cells.in_either_style + sum(_in_style(cells, style) for style in styles)
-    numbers += looks[Look.POWER] if fractions else 0
-    codes, allowed = looks[Look.ZERO_LED] + looks[Look.CODE], tolerated(name, values)
+    numbers += looks[CellKind.POWER] if fractions else 0
+    codes, allowed = looks[CellKind.ZERO_LED] + looks[CellKind.CODE], tolerated(name, values)
     if values - numbers - codes > allowed:
         is_mixed = numbers * 10 > values * 9
         return Proposal(dt.TEXT, f"{numbers:,} of its {values:,} values are numbers" if is_mixed else "")
     # Here a cast would change a value and not refuse it, so one cell is enough.
-    if codes > (allowed if fractions * 2 > values else 0) or (looks[Look.LONG_WHOLE] and fractions):
+    if codes > (allowed if fractions * 2 > values else 0) or (looks[CellKind.LONG_WHOLE] and fractions):
         return Proposal(
-            dt.TEXT, "a code: " + ("it has leading zeros" if looks[Look.ZERO_LED] else "it is too long")
+            dt.TEXT, "a code: " + ("it has leading zeros" if looks[CellKind.ZERO_LED] else "it is too long")
         )
-    if CARDS in column.personal.kinds or (fractions and words.is_identifier(name)):
+    if CARDS in column.personal.kinds or (fractions and name_hints.is_identifier(name)):
         return Proposal(dt.TEXT)
-    if not fractions and words.is_fractional(name) and not looks[Look.LONG_WHOLE]:
+    if not fractions and name_hints.is_fractional(name) and not looks[CellKind.LONG_WHOLE]:
         return Proposal(dt.FLOAT, "whole numbers so far")
     if not fractions:
         return Proposal(dt.INT64)
-    if looks[Look.LONG_FRACTION]:
+    if looks[CellKind.LONG_FRACTION]:
         return Proposal(dt.decimal(38, 18), "more digits than a double holds")
-    cents = cells.comma_cents if comma else looks[Look.CENTS]
-    is_exact = words.is_money(name) and cents == numbers
+    cents = cells.comma_cents if comma else looks[CellKind.CENTS]
+    is_exact = name_hints.is_money(name) and cents == numbers
     return Proposal(dt.decimal(18, 2) if is_exact else dt.FLOAT)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.authoring.inference.cells import CellCounts, Look
-from lakelogic_dagster.authoring.inference.reading import FirstLook, SeenColumn
+from lakelogic_dagster.authoring.inference.cells import CellCounts, CellKind
+from lakelogic_dagster.authoring.inference.reading import RawSample, SeenColumn
 from lakelogic_dagster.authoring.yaml_text import Noted
-from lakelogic_dagster.contract.date_formats import MONTH_NAME, OFFSET
-from lakelogic_dagster.contract.source_options import SourceOptions
-from lakelogic_dagster.sources.date_spellings import DateSpelling
+from lakelogic_dagster.contract.sections.source_options import SourceOptions
+from lakelogic_dagster.contract.values.date_formats import MONTH_NAME, OFFSET
+from lakelogic_dagster.sources.cells.date_formats import DateFormat
 
 _VALUE = re.compile(r"[-+]?[0-9][-+0-9.,:/ TZ]*")
 _TIME = re.compile(
@@ -22,7 +22,7 @@ _TIME = re.compile(
 _NUMERIC_DAY = re.compile(r"[0-9]{1,2}([-/.])[0-9]{1,2}\1[0-9]{4}")
 
 
-def corrections(look: FirstLook, given: SourceOptions) -> dict[str, Any]:
+def corrections(look: RawSample, given: SourceOptions) -> dict[str, Any]:
     """The options that a reader without a model cannot detect. The file must be read again with them."""
     names = [column.name for column in look.columns]
     if look.is_delimited and not given.separator:
@@ -74,20 +74,20 @@ def _starts_with_data(columns: Sequence[SeenColumn]) -> bool:
 
 def _has_dates(column: SeenColumn) -> bool:
     cells = column.cells
-    dates = cells.looks[Look.ISO_DAY] + cells.looks[Look.ISO_MOMENT] + cells.spelled_dates
+    dates = cells.looks[CellKind.ISO_DAY] + cells.looks[CellKind.ISO_MOMENT] + cells.spelled_dates
     return column.type.is_temporal or dates * 2 > cells.values
 
 
 def _is_mostly_values(column: SeenColumn) -> bool:
     cells = column.cells
-    words = cells.looks[Look.TRUE_FALSE] + cells.looks[Look.YES] + cells.looks[Look.NO]
+    words = cells.looks[CellKind.TRUE_FALSE] + cells.looks[CellKind.YES] + cells.looks[CellKind.NO]
     numbers = cells.looks.total() - words + cells.in_either_style + cells.only_in.total()
     return (
         column.type.is_number or _has_dates(column) or (column.type == dt.TEXT and numbers * 2 > cells.values)
     )
 
 
-def shared_options(look: FirstLook, given: SourceOptions) -> dict[str, Any]:
+def shared_options(look: RawSample, given: SourceOptions) -> dict[str, Any]:
     """What all the files have in common. Where they differ, each is detected on its own."""
     first, *others = look.dialects or [{}]
     taken = given.model_fields_set | ({"delimiter"} if given.separator else set())
@@ -108,7 +108,7 @@ def date_formats(columns: Sequence[CellCounts]) -> list[str]:
         if not spelling.patterns:
             return []
         day = spelling.note.removeprefix("as ")
-        readings = DateSpelling(spelling.patterns, "", "").respell(examples)[0].to_pylist()
+        readings = DateFormat(spelling.patterns, "", "").respell(examples)[0].to_pylist()
         for example, reading in zip(cells.date_examples, readings, strict=True):
             if found := _NUMERIC_DAY.match(example):
                 orders = [
@@ -144,7 +144,7 @@ def _format_of(example: str, day: str) -> str:
 
 def _read(example: str, layout: str) -> str | None:
     try:
-        spelling = DateSpelling.declared((layout,))
+        spelling = DateFormat.declared((layout,))
     except ValueError:
         return None
     reading: str | None = spelling.respell(pa.array([example], pa.large_string()))[0][0].as_py()

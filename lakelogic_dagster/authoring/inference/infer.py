@@ -10,27 +10,27 @@ from typing import Any
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.authoring.drafts import ContractDraft, counted
-from lakelogic_dagster.authoring.inference import column_types, dialect, personal, words
+from lakelogic_dagster.authoring.inference import column_types, dialect, name_hints, pii
 from lakelogic_dagster.authoring.inference.column_types import Proposal
 from lakelogic_dagster.authoring.inference.keys import KeySearch
-from lakelogic_dagster.authoring.inference.origin import STAND_IN, Origin, origin_of
 from lakelogic_dagster.authoring.inference.profile import Profile
 from lakelogic_dagster.authoring.inference.reading import (
-    FirstLook,
+    RawSample,
     SeenColumn,
-    Trial,
+    TrialRun,
     first_look,
     try_contract,
 )
+from lakelogic_dagster.authoring.inference.sample_source import STAND_IN, SampleSource, origin_of
 from lakelogic_dagster.authoring.inference.suggestions import FEWEST_ROWS, suggested_rules
 from lakelogic_dagster.authoring.yaml_text import Noted, bare
-from lakelogic_dagster.contract.source import Source
+from lakelogic_dagster.contract.sections.source import Source
 from lakelogic_dagster.errors import SourceError, StorageError
 from lakelogic_dagster.names import matches, spaced_key
 from lakelogic_dagster.plan.loading import load_contract
-from lakelogic_dagster.plan.quarantine import BOOKKEEPING
-from lakelogic_dagster.sources.delta import TableInput
-from lakelogic_dagster.sources.personal_values import is_personal_text
+from lakelogic_dagster.plan.quarantine_columns import BOOKKEEPING
+from lakelogic_dagster.sources.cells.pii_detection import is_personal_text
+from lakelogic_dagster.sources.tables.delta import TableInput
 from lakelogic_dagster.storage.lake import Lake
 
 
@@ -76,7 +76,7 @@ def infer_contract(
 
 
 class _Inference:
-    def __init__(self, origin: Origin, dataset: str, scratch: Path) -> None:
+    def __init__(self, origin: SampleSource, dataset: str, scratch: Path) -> None:
         self._origin, self._dataset, self._notes = origin, dataset, list(origin.notes)
         self._options: dict[str, Any] = dict(origin.section.get("options") or {})
         self._look = look = self._first_look()
@@ -98,7 +98,7 @@ class _Inference:
     def _section(self) -> dict[str, Any]:
         return self._origin.section | ({"options": bare(self._options)} if self._options else {})
 
-    def _first_look(self) -> FirstLook:
+    def _first_look(self) -> RawSample:
         while True:
             source = Source(**self._section())
             look = first_look(self._origin.inputs, source)
@@ -109,12 +109,12 @@ class _Inference:
     def _declarable(self, proposals: Sequence[Proposal]) -> Iterator[_Field]:
         columns, first = self._look.columns, self._origin.inputs[0]
         labels = first.labels if isinstance(first, TableInput) else {}
-        names = words.field_names([column.name for column in columns])
+        names = name_hints.field_names([column.name for column in columns])
         for position, (column, proposal) in enumerate(zip(columns, proposals, strict=True), 1):
             name = names[position - 1]
             if name.startswith("_lakelogic_"):
                 continue
-            why = personal.why_personal(column.name, proposal.type, column.personal, self._dataset)
+            why = pii.why_personal(column.name, proposal.type, column.personal, self._dataset)
             why = why or ("its table says so" if labels.get(column.name) else None)
             if obstacle := _obstacle(column, name):
                 warning = " It seems to hold personal data." if why else ""
@@ -122,7 +122,7 @@ class _Inference:
             else:
                 yield _Field(name, column, proposal, why)
 
-    def _try(self, scratch: Path) -> Trial:
+    def _try(self, scratch: Path) -> TrialRun:
         types = {one.name: one.proposal.type for one in self._fields}
         fields = [one.named | {"pii": True} for one in self._fields]
         contract = load_contract({**STAND_IN, "source": self._section(), "model": {"fields": fields}})
@@ -138,7 +138,7 @@ class _Inference:
             self._repeats = dict(keys.repeats())
         return trial
 
-    def _confirmed(self, field: _Field, trial: Trial) -> _Field:
+    def _confirmed(self, field: _Field, trial: TrialRun) -> _Field:
         mismatches, values = trial.mismatches[field.name], field.seen.cells.values or self._look.rows
         if field.proposal.type == dt.TEXT or mismatches <= column_types.tolerated(field.name, values):
             return field

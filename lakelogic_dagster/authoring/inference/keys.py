@@ -8,12 +8,8 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from lakelogic_dagster.authoring.inference import words
-from lakelogic_dagster.authoring.inference.personal_names import (
-    PERSONS_IDENTIFIER,
-    is_of_people,
-    personal_by_name,
-)
+from lakelogic_dagster.authoring.inference import name_hints
+from lakelogic_dagster.authoring.inference.pii_names import PERSONS_IDENTIFIER, is_of_people, personal_by_name
 from lakelogic_dagster.authoring.inference.profile import by_name
 from lakelogic_dagster.datatypes import Kind, Schema
 
@@ -54,7 +50,7 @@ class _Hashes:
 class KeySearch:
     def __init__(self, fields: Schema, dataset: str, scratch: Path, stack: contextlib.ExitStack) -> None:
         self._fields, self._scratch, self._stack = fields, scratch, stack
-        self._subjects = {words.singular(word) for word in words.words_of(dataset)}
+        self._subjects = {name_hints.singular(word) for word in name_hints.words_of(dataset)}
         self._is_of_people = is_of_people(dataset)
         self._candidates: dict[tuple[str, ...], _Hashes] | None = None
 
@@ -81,8 +77,10 @@ class KeySearch:
         return ((key, hashes.repeats()) for key, hashes in (self._candidates or {}).items())
 
     def _is_own(self, name: str) -> bool:
-        own = words.words_of(name)
-        return words.is_identifier(name) and (len(own) == 1 or words.singular(own[-2]) in self._subjects)
+        own = name_hints.words_of(name)
+        return name_hints.is_identifier(name) and (
+            len(own) == 1 or name_hints.singular(own[-2]) in self._subjects
+        )
 
     def _may_come_again(self, name: str) -> bool:
         """A customer who bought once in this file will buy again, and a key would merge the two sales."""
@@ -91,7 +89,7 @@ class KeySearch:
             personal_by_name(name, self._fields[name], "") == PERSONS_IDENTIFIER
             and not self._is_of_people
             and not any(personal_by_name(other, datatype, "") for other, datatype in others.items())
-            and any(words.is_money(other) or datatype.is_temporal for other, datatype in others.items())
+            and any(name_hints.is_money(other) or datatype.is_temporal for other, datatype in others.items())
         )
 
     def _single(self, columns: dict[str, pl.Series], rows: int) -> list[tuple[str, ...]]:
@@ -100,9 +98,9 @@ class KeySearch:
             is_whole = datatype.kind is Kind.DECIMAL and not datatype.scale
             if not (is_whole or datatype.kind in (Kind.TEXT, Kind.INTEGER)) or self._may_come_again(name):
                 continue
-            is_first = not position and (words.is_identifier(name) or _are_codes(columns[name]))
+            is_first = not position and (name_hints.is_identifier(name) or _are_codes(columns[name]))
             is_likely = self._is_own(name) or is_first
-            is_possible = words.is_identifier(name) and rows >= _ROWS_TO_TRUST_ANOTHER
+            is_possible = name_hints.is_identifier(name) and rows >= _ROWS_TO_TRUST_ANOTHER
             if (is_likely or is_possible) and columns[name].n_unique() >= rows * (1 - _REPEATS_TOLERATED):
                 found.append((not self._is_own(name), position, name))
         return [(name,) for *_, name in sorted(found)[:_MOST_SINGLE]]
@@ -112,13 +110,13 @@ class KeySearch:
             name
             for name, datatype in self._fields.items()
             if datatype.is_temporal
-            or (datatype.kind in (Kind.TEXT, Kind.INTEGER) and not words.is_measure(name))
+            or (datatype.kind in (Kind.TEXT, Kind.INTEGER) and not name_hints.is_measure(name))
         ][:_MOST_PAIRED]
         alike = {name: _equal_pairs(columns[name]) for name in names}
         for pair in itertools.combinations(names, 2):
             first, second = (columns[name] for name in pair)
             expected = alike[pair[0]] * alike[pair[1]] / (len(first) * (len(first) - 1) / 2)
-            is_keyed = any(words.is_identifier(name) or self._fields[name].is_temporal for name in pair)
+            is_keyed = any(name_hints.is_identifier(name) or self._fields[name].is_temporal for name in pair)
             if is_keyed and expected >= _REPEATS_EXPECTED and _hashes(first, second).n_unique() == len(first):
                 yield pair
 

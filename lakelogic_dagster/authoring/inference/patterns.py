@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from lakelogic_dagster.authoring.inference import words
+from lakelogic_dagster.authoring.inference import name_hints
 from lakelogic_dagster.authoring.inference.profile import KNOWN_PATTERNS, ColumnProfile
-from lakelogic_dagster.contract.date_formats import MONTH_NAME
+from lakelogic_dagster.contract.values.date_formats import MONTH_NAME
 
 _RUN = re.compile(r"A+|a+|[09]+|.", re.DOTALL)
 _CODE = re.compile(r"[Aa09#][Aa09_./:#-]{0,39}")
@@ -24,7 +24,7 @@ def pattern_of(column: ColumnProfile, outliers: int) -> tuple[str, str, int] | N
     for shape, count in shapes.items():
         skeletons[_skeleton(shape)] += count if _CODE.fullmatch(shape) else 0
     skeleton, count = (skeletons.most_common(1) or [("", 0)])[0]
-    is_named = words.is_identifier(column.name) or words.is_code(column.name)
+    is_named = name_hints.is_identifier(column.name) or name_hints.is_code(column.name)
     if column.present - count > outliers or not (
         is_named or ("9" in skeleton and re.match("[Aa]", skeleton))
     ):
@@ -32,7 +32,7 @@ def pattern_of(column: ColumnProfile, outliers: int) -> tuple[str, str, int] | N
     alike = [
         _RUN.findall(shape) for shape in shapes if _skeleton(shape) == skeleton and _CODE.fullmatch(shape)
     ]
-    parts = [_part(runs, is_fixed=words.is_code(column.name)) for runs in zip(*alike, strict=True)]
+    parts = [_part(runs, is_fixed=name_hints.is_code(column.name)) for runs in zip(*alike, strict=True)]
     if "9" not in skeleton and any(part.endswith("+") for part in parts):
         return None
     # Letters that every value starts with name the kind of thing. A month's name would change.

@@ -11,21 +11,21 @@ import pyarrow.compute as pc
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.authoring.inference.cells import CellCounts
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.source import Source
+from lakelogic_dagster.contract.sections.source import Source
 from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.engines.registry import create_engine
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.names import spaced_key
-from lakelogic_dagster.plan.shape import RunStamp
+from lakelogic_dagster.plan.source_shape import RunStamp
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
-from lakelogic_dagster.sources import formats
-from lakelogic_dagster.sources.batch import Batch
-from lakelogic_dagster.sources.cells import present
-from lakelogic_dagster.sources.folder_columns import FolderSurvey
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Delivery, Input, Survey
-from lakelogic_dagster.sources.personal_values import PersonalValues, is_personal_text
+from lakelogic_dagster.sources.batch.batch import Batch
+from lakelogic_dagster.sources.cells.pii_detection import PersonalValues, is_personal_text
+from lakelogic_dagster.sources.cells.text_columns import present
+from lakelogic_dagster.sources.files import formats
+from lakelogic_dagster.sources.files.folder_columns import SchemaWithFolders
+from lakelogic_dagster.sources.inputs import Delivery, Input, InputSchema
+from lakelogic_dagster.sources.read_options import ReadOptions
 
 # These would change the cells, which are wanted as they are written.
 _RESPELLING = {"null_values", "date_formats", "timezone"}
@@ -43,7 +43,7 @@ class SeenColumn:
 
 
 @dataclass(frozen=True)
-class FirstLook:
+class RawSample:
     rows: int
     columns: list[SeenColumn]
     # One for each file. A table, a database or a frame has none.
@@ -58,15 +58,19 @@ class FirstLook:
         return bool(self.dialects) and all("skip_rows" in dialect for dialect in self.dialects)
 
 
-def first_look(inputs: Sequence[Input], source: Source) -> FirstLook:
+def first_look(inputs: Sequence[Input], source: Source) -> RawSample:
     options = type(source.options)(**source.options.model_dump(exclude=_RESPELLING, exclude_unset=True))
-    guide = Guide(source.model_copy(update={"options": options}), has_personal_data=True)
-    batch = Batch([Delivery(one) for one in inputs], guide)
+    read_options = ReadOptions(source.model_copy(update={"options": options}), has_personal_data=True)
+    batch = Batch([Delivery(one) for one in inputs], read_options)
     if not batch.shape.columns:
         raise SourceError(
             f"{inputs[0].name}: it has no columns to infer a contract from. Give a source with data."
         )
-    nameless = {key for survey in batch.surveys for key in _nameless(survey, is_headed=options.is_headed)}
+    nameless = {
+        key
+        for input_schema in batch.input_schemas
+        for key in _nameless(input_schema, is_headed=options.is_headed)
+    }
     columns = [
         SeenColumn(one.name, one.column.type, spaced_key(one.name) not in nameless)
         for one in batch.shape.columns
@@ -80,14 +84,20 @@ def first_look(inputs: Sequence[Input], source: Source) -> FirstLook:
                 seen.personal.add(values)
                 if seen.type == dt.TEXT:
                     seen.cells.add(values)
-    surveys = (one.of_file if isinstance(one, FolderSurvey) else one for one in batch.surveys)
-    dialects = [found for survey in surveys if (found := formats.detected_options(survey)) is not None]
-    return FirstLook(batch.rows, columns, dialects)
+    input_schemas = (
+        one.of_file if isinstance(one, SchemaWithFolders) else one for one in batch.input_schemas
+    )
+    dialects = [
+        found
+        for input_schema in input_schemas
+        if (found := formats.detected_options(input_schema)) is not None
+    ]
+    return RawSample(batch.rows, columns, dialects)
 
 
-def _nameless(survey: Survey, *, is_headed: bool) -> Iterator[str]:
+def _nameless(input_schema: InputSchema, *, is_headed: bool) -> Iterator[str]:
     """What a batch calls the columns whose header is blank or repeated."""
-    keys = [spaced_key(name) for name, _ in survey.columns]
+    keys = [spaced_key(name) for name, _ in input_schema.columns]
     yield from (f"column_{position}" for position, key in enumerate(keys, 1) if is_headed and not key)
     for key, count in Counter(filter(None, keys)).items():
         if count > 1:
@@ -109,20 +119,20 @@ def _texts_in(cells: pa.Array, datatype: DataType) -> Iterator[pa.Array]:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRun:
     quarantined: int
     malformed: int
     # By field.
     mismatches: Mapping[str, int]
 
 
-def try_contract(contract: Contract, inputs: Sequence[Input], take: Callable[[Any], None]) -> Trial:
+def try_contract(contract: Contract, inputs: Sequence[Input], take: Callable[[Any], None]) -> TrialRun:
     """`take` gets the good rows, a Polars frame at a time."""
     engine = create_engine("polars")
-    batch = Batch([Delivery(one) for one in inputs], Guide.of(contract))
-    work = CompiledBatch(contract, engine, batch, {}, RunStamp())
-    stages = work.evaluate(
-        Sinks(good=lambda piece: take(engine.export([piece], work.plan.good_schema)))
+    batch = Batch([Delivery(one) for one in inputs], ReadOptions.of(contract))
+    compiled = CompiledBatch(contract, engine, batch, {}, RunStamp())
+    stages = compiled.evaluate(
+        Sinks(good=lambda piece: take(engine.export([piece], compiled.plan.good_schema)))
     ).stages
     failed: Counter[str] = Counter()
     for totals in stages:
@@ -130,4 +140,4 @@ def try_contract(contract: Contract, inputs: Sequence[Input], take: Callable[[An
     mismatches = {
         one.name: failed[f"Type Mismatch: {one.name} cannot be cast to {one.type}"] for one in contract.fields
     }
-    return Trial(sum(totals.quarantined for totals in stages), failed["Malformed record"], mismatches)
+    return TrialRun(sum(totals.quarantined for totals in stages), failed["Malformed record"], mismatches)

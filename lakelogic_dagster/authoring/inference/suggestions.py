@@ -6,11 +6,11 @@ from typing import Any
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.authoring.drafts import identifier, sql_name
-from lakelogic_dagster.authoring.inference import words
+from lakelogic_dagster.authoring.inference import name_hints
 from lakelogic_dagster.authoring.inference.patterns import pattern_of
 from lakelogic_dagster.authoring.inference.profile import ColumnProfile, Profile
 from lakelogic_dagster.authoring.yaml_text import Noted
-from lakelogic_dagster.contract.date_formats import MONTH_NAME
+from lakelogic_dagster.contract.values.date_formats import MONTH_NAME
 from lakelogic_dagster.datatypes import Kind
 from lakelogic_dagster.names import unused
 
@@ -59,9 +59,9 @@ def _judged(rule: dict[str, Any], claim: str, passing: int, total: int, noun: st
 
 def _value_set(column: ColumnProfile) -> Noted | None:
     counts, name = column.values, column.name
-    if not counts or column.type.is_temporal or words.is_open_ended(name) or words.is_code(name):
+    if not counts or column.type.is_temporal or name_hints.is_open_ended(name) or name_hints.is_code(name):
         return None
-    if column.type.kind is Kind.INTEGER and not words.is_category(name):
+    if column.type.kind is Kind.INTEGER and not name_hints.is_category(name):
         return None
     # The share of values that were seen only once estimates the chance that the next row has a new one.
     members = {value: count for value, count in counts.items() if count > 1}
@@ -70,7 +70,7 @@ def _value_set(column: ColumnProfile) -> Noted | None:
         not 2 <= len(members) <= min(_LARGEST_SET, column.present // _ROWS_PER_MEMBER)
         or column.present - passing > _outliers(column.present)
         or any(len(str(value)) > _LONGEST_MEMBER or _NO_MEMBER.search(str(value)) for value in members)
-        or (not words.is_category(name) and (_are_a_series(members) or _may_be_people(members)))
+        or (not name_hints.is_category(name) and (_are_a_series(members) or _may_be_people(members)))
     ):
         return None
     rule = {"accepted_values": {"field": name, "values": sorted(members)}}
@@ -100,8 +100,8 @@ def _pattern(column: ColumnProfile) -> Noted | None:
 
 def _sign(column: ColumnProfile) -> Noted | None:
     name, total = column.name, column.present
-    is_label = words.is_identifier(name) or words.is_category(name)
-    if is_label or words.is_signed(name) or column.negative > _outliers(total) or column.zero == total:
+    is_label = name_hints.is_identifier(name) or name_hints.is_category(name)
+    if is_label or name_hints.is_signed(name) or column.negative > _outliers(total) or column.zero == total:
         return None
     bounds: dict[str, Any] = {"field": name, "min": 0}
     if column.type.kind is Kind.INTEGER and not column.zero and column.one >= _ONES_AT_THE_EDGE:

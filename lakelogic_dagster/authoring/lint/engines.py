@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from lakelogic_dagster.authoring.outlines import Outlines
-from lakelogic_dagster.contract.document import KeyPath
+from lakelogic_dagster.authoring.generation.project_schemas import ProjectSchemas
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.rules import Quality
+from lakelogic_dagster.contract.sections.rules import Quality
+from lakelogic_dagster.contract.yaml_document import KeyPath
 from lakelogic_dagster.engines.registry import lacking
 from lakelogic_dagster.errors import Fault
-from lakelogic_dagster.plan.compiler import compile_plan
-from lakelogic_dagster.plan.shape import RunStamp
-from lakelogic_dagster.sql.relations import Extend, Relation, Scan, columns_read
+from lakelogic_dagster.plan.compile.compiler import compile_plan
+from lakelogic_dagster.plan.source_shape import RunStamp
+from lakelogic_dagster.sql.ir.relations import Extend, Relation, Scan, columns_read
 
 
-def lacking_sql(contract: Contract, outlines: Outlines, engine: str) -> Iterator[Fault]:
-    plan = outlines.plan(contract)
+def lacking_sql(contract: Contract, schemas: ProjectSchemas, engine: str) -> Iterator[Fault]:
+    plan = schemas.plan(contract)
 
     def lacked_by(relations: list[Relation]) -> set[str]:
         return {name for relation in relations for name in lacking(engine, relation)}
@@ -36,7 +36,7 @@ def lacking_sql(contract: Contract, outlines: Outlines, engine: str) -> Iterator
                 alone = Extend(Scan("rows", tuple(columns_read(made[column]))), ((column, made[column]),))
                 found[tally.rule.path if tally.rule else ()] = lacked_by([alone])
     # A step is to blame for what the steps before it do not lack.
-    seen, before = outlines.sightings(contract), set[str]()
+    seen, before = schemas.known_inputs(contract), set[str]()
     model = contract.model.model_copy(update={"fields": ()})
     for index, step in enumerate(contract.transformations):
         steps = {

@@ -8,18 +8,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from lakelogic_dagster.authoring.generation.project_schemas import ProjectSchemas
 from lakelogic_dagster.authoring.lint.engines import lacking_sql
 from lakelogic_dagster.authoring.lint.rules import Conditions
-from lakelogic_dagster.authoring.outlines import Outlines
 from lakelogic_dagster.authoring.selection import contracts_at
-from lakelogic_dagster.contract.consumer_files import is_consumer_file, read_consumer
-from lakelogic_dagster.contract.defaults import Settings
-from lakelogic_dagster.contract.folders import yaml_files
+from lakelogic_dagster.contract.files.consumer_files import is_consumer_file, read_consumer
+from lakelogic_dagster.contract.files.defaults import Settings
+from lakelogic_dagster.contract.files.finding import yaml_files
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import ContractError, Fault
 from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.model import Plan
-from lakelogic_dagster.plan.project import Project, project_around
+from lakelogic_dagster.plan.project import ContractProject, project_around
 
 LOAD_ERROR = "load-error"
 _ALLOWED = re.compile(r"#\s*lint:\s*allow\s+([a-z-]+(?:\s*,\s*[a-z-]+)*)")
@@ -58,22 +58,24 @@ def _of_path(path: Path, engines: Sequence[str]) -> Iterator[Finding]:
     return _of_contracts(*contracts_at(path), engines)
 
 
-def _of_contracts(contracts: list[Contract], project: Project, engines: Sequence[str]) -> Iterator[Finding]:
-    outlines = Outlines(project)
+def _of_contracts(
+    contracts: list[Contract], project: ContractProject, engines: Sequence[str]
+) -> Iterator[Finding]:
+    schemas = ProjectSchemas(project)
     for contract in contracts:
         try:
-            plan = outlines.plan(contract)
+            plan = schemas.plan(contract)
         except ContractError as error:
             # It loads, but does not fit the types of the tables that it reads.
             yield from (Finding(LOAD_ERROR, fault) for fault in error.faults)
             continue
-        conditions = Conditions(contract, plan, outlines.sightings(contract))
+        conditions = Conditions(contract, plan, schemas.known_inputs(contract))
         chosen = dict.fromkeys(filter(None, [contract.engine, *engines]))
         checks = {
             "null-quarantined": conditions.quarantined_nulls(),
             "contradiction": conditions.contradictions(),
             "unmasked-pii": _unmasked(contract, plan),
-            "engine-lacks": (one for engine in chosen for one in lacking_sql(contract, outlines, engine)),
+            "engine-lacks": (one for engine in chosen for one in lacking_sql(contract, schemas, engine)),
         }
         yield from (Finding(code, fault) for code, faults in checks.items() for fault in faults)
 

@@ -4,21 +4,26 @@ import functools
 from collections.abc import Iterator
 from decimal import Decimal
 
-from lakelogic_dagster.authoring.computing import folded
-from lakelogic_dagster.authoring.constraints import TAKE_NULLS, can_hold, contradiction, rule_condition
-from lakelogic_dagster.authoring.domains import PRESENT, Domain
-from lakelogic_dagster.authoring.generation.goals import Reading
-from lakelogic_dagster.authoring.generation.parts import Parts
-from lakelogic_dagster.authoring.generation.terms import substituted, variables_in
+from lakelogic_dagster.authoring.conditions.constraints import (
+    TAKE_NULLS,
+    can_hold,
+    contradiction,
+    rule_condition,
+)
+from lakelogic_dagster.authoring.conditions.evaluation import folded
+from lakelogic_dagster.authoring.conditions.value_sets import PRESENT, ValueSet
+from lakelogic_dagster.authoring.generation.goals.goals import PlanGoals
+from lakelogic_dagster.authoring.generation.goals.terms import substituted, variables_in
+from lakelogic_dagster.authoring.generation.values.nested_values import NestedValues
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import Fault
 from lakelogic_dagster.plan.model import Plan
-from lakelogic_dagster.plan.row_rules import RowRule
-from lakelogic_dagster.plan.rulebook import rulebook
-from lakelogic_dagster.plan.shape import RunStamp, Sightings
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.expressions import Call, Column, Expr, Literal
-from lakelogic_dagster.sql.grammar import read_constant
+from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
+from lakelogic_dagster.plan.rules.rule_set import rule_set
+from lakelogic_dagster.plan.source_shape import KnownInputs, RunStamp
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr, Literal
+from lakelogic_dagster.sql.types.grammar import read_constant
 
 _SIGNS = {">": "gt", ">=": "ge", "<": "lt", "<=": "le"}
 _Outcomes = frozenset[bool | None]
@@ -26,9 +31,9 @@ _EITHER: _Outcomes = frozenset([True, False])
 
 
 class Conditions:
-    def __init__(self, contract: Contract, plan: Plan, seen: Sightings) -> None:
+    def __init__(self, contract: Contract, plan: Plan, seen: KnownInputs) -> None:
         self._contract, self._plan, self._seen = contract, plan, seen
-        self._rules, now = rulebook(contract), RunStamp().now
+        self._rules, now = rule_set(contract), RunStamp().now
         self._fields = {field.name: Column(field.datatype, field.name.lower()) for field in contract.fields}
         types = plan.good_schema | {name: column.type for name, column in self._fields.items()}
         self._of = {rule: rule_condition(rule, contract, now, types) for rule in self._rules.rows}
@@ -39,8 +44,8 @@ class Conditions:
         return {one.name: Column(one.column.type, f"v{at}") for at, one in enumerate(columns)}
 
     @functools.cached_property
-    def _reading(self) -> Reading:
-        return Reading(self._contract, self._plan, self._seen.source, self._inputs, Parts(), None)
+    def _reading(self) -> PlanGoals:
+        return PlanGoals(self._contract, self._plan, self._seen.source, self._inputs, NestedValues(), None)
 
     def _on_fields(self, condition: Expr) -> Expr:
         """With each derived column that the model lacks spelled by the fields that it is made from."""
@@ -85,7 +90,7 @@ class Conditions:
                     f"quarantines the row. Start the rule with '{name} IS NULL OR', or require the field.",
                 )
 
-    def _stage_of(self, rule: RowRule) -> int:
+    def _stage_of(self, rule: PlannedRowRule) -> int:
         return next(
             (at for at, stage in enumerate(self._plan.stages) for one in stage.tallies if one.rule == rule),
             -1,
@@ -98,14 +103,14 @@ class Conditions:
                 {rule: one for rule, one in self._of.items() if self._stage_of(rule) == stage}
             )
         for whole in self._rules.dataset:
-            ends = (Domain.compared(_SIGNS[sign], Decimal(bound)) for sign, bound in whole.bounds)
-            if not functools.reduce(Domain.__and__, ends, PRESENT):
+            ends = (ValueSet.compared(_SIGNS[sign], Decimal(bound)) for sign, bound in whole.bounds)
+            if not functools.reduce(ValueSet.__and__, ends, PRESENT):
                 message = (
                     f"no value is {whole.expectation}, so '{whole.name}' always fails. Correct its bounds."
                 )
                 yield self._contract.fault(whole.path, message)
 
-    def _of_rules(self, rules: dict[RowRule, Expr]) -> Iterator[Fault]:
+    def _of_rules(self, rules: dict[PlannedRowRule, Expr]) -> Iterator[Fault]:
         left = {rule: one for rule, one in rules.items() if rule.severity == "error" or not can_hold(one)}
         for name, column in [*self._fields.items(), ("", None)]:
             about = {rule: one for rule, one in left.items() if column is None or column in variables_in(one)}
@@ -124,7 +129,7 @@ class Conditions:
             elif column:
                 yield from self._refused_values(name, about)
 
-    def _refused_values(self, name: str, rules: dict[RowRule, Expr]) -> Iterator[Fault]:
+    def _refused_values(self, name: str, rules: dict[PlannedRowRule, Expr]) -> Iterator[Fault]:
         """Values that a field lists, as accepted or with a weight, and that one of its rules refuses."""
         index, field = next((at, one) for at, one in enumerate(self._contract.fields) if one.name == name)
         column, weights = self._fields[name], field.distribution.weights if field.distribution else None

@@ -4,9 +4,9 @@ from typing import Any
 
 from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.engines.sql_writer import ELEMENT, STANDARD_LOWERINGS, Lowering, SqlWriter
-from lakelogic_dagster.sql.expressions import Call, Expr
-from lakelogic_dagster.sql.relations import Extend, Filter, Group, Join, Project, Relation, Sort, Unnest
-from lakelogic_dagster.sql.syntax import quoted_name, quoted_text
+from lakelogic_dagster.sql.binder.parser import quoted_name, quoted_text
+from lakelogic_dagster.sql.ir.expressions import Call, Expr
+from lakelogic_dagster.sql.ir.relations import Extend, Filter, Group, Join, Project, Relation, Sort, Unnest
 
 _MOST_INLINED, _NO_LIMIT = 4, 2**61
 _TYPES = {

@@ -16,8 +16,8 @@ from lakelogic_dagster.engines.duckdb import rowwise
 from lakelogic_dagster.engines.duckdb.dialect import WRITER
 from lakelogic_dagster.engines.local import QUICK_PARQUET, SpillingStore, as_stored, new_file, read_files
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Feed, Store
-from lakelogic_dagster.sql.relations import Relation, Scan
-from lakelogic_dagster.sql.syntax import quoted_text
+from lakelogic_dagster.sql.binder.parser import quoted_text
+from lakelogic_dagster.sql.ir.relations import Relation, Scan
 
 # DuckDB gives each batch of an Arrow table to one thread.
 _BATCH_ROWS = 32_768

@@ -16,12 +16,11 @@ import pyarrow.compute as pc
 from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import BOOLEAN, INT64
 from lakelogic_dagster.engines.arrow_values import integers
-from lakelogic_dagster.engines.duckdb import plumbing
+from lakelogic_dagster.engines.duckdb import arrow_ops
 from lakelogic_dagster.engines.duckdb.dialect import WRITER
 from lakelogic_dagster.engines.local import is_count
-from lakelogic_dagster.sql.expressions import Call, Column, Expr
-from lakelogic_dagster.sql.lowering import prepared
-from lakelogic_dagster.sql.relations import (
+from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr
+from lakelogic_dagster.sql.ir.relations import (
     Assignment,
     Extend,
     Filter,
@@ -31,7 +30,8 @@ from lakelogic_dagster.sql.relations import (
     Scan,
     columns_read,
 )
-from lakelogic_dagster.sql.rewrites import RARE_ARGUMENT, is_rare, on_its_own
+from lakelogic_dagster.sql.lowering.prepare import prepared
+from lakelogic_dagster.sql.lowering.rewrites import RARE_ARGUMENT, is_rare, on_its_own
 
 GIVEN = "given"
 _POSITION = Column(INT64, "position")
@@ -108,7 +108,7 @@ class Program:
             for column, value in layer:
                 if value == column or not (column in given or column in inner):
                     continue
-                if column in inner or not plumbing.is_plumbing(value):
+                if column in inner or not arrow_ops.is_plumbing(value):
                     queried.append((column, value))
                 else:
                     after.append((column, self._around_query(value, queried)))
@@ -119,18 +119,18 @@ class Program:
         made = {column for layer in layers for column, _ in layer}
         self._layers, self._needed = [], (given | inner) - made
         if after:
-            self._steps.append(lambda _, rows: plumbing.extended(after[::-1], rows))
+            self._steps.append(lambda _, rows: arrow_ops.extended(after[::-1], rows))
         if layers:
             self._steps.append(_query_step(layers[::-1], inner - made, given & made))
 
     def _around_query(self, value: Expr, queried: list[Assignment]) -> Expr:
         """The plumbing at the top of a value. What is below it is added to the query."""
-        if not plumbing.is_plumbing(value):
+        if not arrow_ops.is_plumbing(value):
             queried.append((Column(value.type, f"operand_{next(self._numbers)}"), value))
             return queried[-1][0]
         if not isinstance(value, Call):
             return value
-        operands = [self._around_query(operand, queried) for operand in plumbing.operands(value)]
+        operands = [self._around_query(operand, queried) for operand in arrow_ops.operands(value)]
         return value.but(args=(*operands, *value.args[len(operands) :]))
 
 

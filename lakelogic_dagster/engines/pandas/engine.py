@@ -11,7 +11,7 @@ from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.local import as_stored, read_files
 from lakelogic_dagster.engines.polars.engine import PolarsEngine
 from lakelogic_dagster.engines.protocol import Piece
-from lakelogic_dagster.sql.relations import Relation
+from lakelogic_dagster.sql.ir.relations import Relation
 
 
 class PandasEngine(PolarsEngine):

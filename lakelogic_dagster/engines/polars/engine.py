@@ -15,11 +15,10 @@ import pyarrow as pa
 from lakelogic_dagster.datatypes import INT64, Schema
 from lakelogic_dagster.engines.local import SpillingStore, is_count, new_file, read_files
 from lakelogic_dagster.engines.polars.lowerings import LOWERINGS, can_lower, lower, polars_type
-from lakelogic_dagster.engines.polars.shortcuts import shortcut_for
+from lakelogic_dagster.engines.polars.partial_evaluation import shortcut_for
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Feed, Store
-from lakelogic_dagster.sql.expressions import Call, Column, Expr
-from lakelogic_dagster.sql.lowering import prepared
-from lakelogic_dagster.sql.relations import (
+from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr
+from lakelogic_dagster.sql.ir.relations import (
     Assignment,
     Extend,
     Filter,
@@ -30,7 +29,8 @@ from lakelogic_dagster.sql.relations import (
     Unnest,
     columns_read,
 )
-from lakelogic_dagster.sql.rewrites import is_rare
+from lakelogic_dagster.sql.lowering.prepare import prepared
+from lakelogic_dagster.sql.lowering.rewrites import is_rare
 
 _POSITION = Column(INT64, "position")
 

@@ -8,9 +8,9 @@ import polars as pl
 
 from lakelogic_dagster.datatypes import MAX_PRECISION, DataType, Kind
 from lakelogic_dagster.engines.polars import timestamps
-from lakelogic_dagster.engines.polars.records import quick_record
-from lakelogic_dagster.sql import patterns
-from lakelogic_dagster.sql.expressions import Call, Column, Element, Expr, Literal
+from lakelogic_dagster.engines.polars.json_records import quick_record
+from lakelogic_dagster.sql import regex
+from lakelogic_dagster.sql.ir.expressions import Call, Column, Element, Expr, Literal
 
 Lowering: TypeAlias = Callable[..., pl.Expr]
 
@@ -23,7 +23,7 @@ _TYPES: dict[Kind, pl.DataType] = {
     Kind.BINARY: pl.Binary(),
 }
 _FEW_CHOICES = 8
-_RUST = patterns.Flavour(word_boundary=r"(?-u:\b)", not_word_boundary=r"(?-u:\B)", script="sc={}")
+_RUST = regex.RegexDialect(word_boundary=r"(?-u:\b)", not_word_boundary=r"(?-u:\B)", script="sc={}")
 
 
 def polars_type(datatype: DataType, zone: str | None = None) -> pl.DataType:
@@ -155,11 +155,11 @@ def _float_text(value: pl.Expr) -> pl.Expr:
 
 
 def _pattern(call: Call) -> str:
-    return patterns.translate(call.constant(1), _RUST).text
+    return regex.translate(call.constant(1), _RUST).text
 
 
 def _replacement(call: Call) -> str:
-    parts = patterns.replacement_parts(call.constant(2))
+    parts = regex.replacement_parts(call.constant(2))
     return "".join(f"${{{part}}}" if isinstance(part, int) else part.replace("$", "$$") for part in parts)
 
 
@@ -185,7 +185,7 @@ def _position(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
 
 
 def _regex_matches(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
-    match patterns.as_plain_text(call.constant(1)):
+    match regex.as_plain_text(call.constant(1)):
         case (True, part, False):
             return text.str.starts_with(part)
         case (False, part, True):

@@ -10,13 +10,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_dagster.arrow_types import from_arrow, to_arrow
 from lakelogic_dagster.datatypes import TEXT, Schema
-from lakelogic_dagster.engines.protocol import Feed, Sieve, Sifted, SparkRows, Store
+from lakelogic_dagster.engines.protocol import Feed, FusedColumns, FusedResult, SparkRows, Store
 from lakelogic_dagster.engines.spark import reading, session, tasks, writing
-from lakelogic_dagster.engines.spark.dialect import SECRET, WRITER
+from lakelogic_dagster.engines.spark.sql.dialect import SECRET, WRITER
 from lakelogic_dagster.engines.spark.workspace import Workspace
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.sql.expressions import Call, Column, Literal
-from lakelogic_dagster.sql.relations import Filter, Project, Relation, Scan
+from lakelogic_dagster.sql.ir.expressions import Call, Column, Literal
+from lakelogic_dagster.sql.ir.relations import Filter, Project, Relation, Scan
 
 # In characters of SQL. Spark would try a longer query too, and log that Java refused its method.
 _LONGEST_FUSED = 30_000
@@ -158,10 +158,10 @@ class SparkEngine:
 
     @session.while_alive()
     @reading.source_errors()
-    def sift(self, piece: _Piece, sieve: Sieve, schema: Schema, folder: Path) -> Sifted:
+    def write_fused(self, piece: _Piece, columns: FusedColumns, schema: Schema, folder: Path) -> FusedResult:
         with self._space.batches_of(piece.batch_rows):
-            sifted = writing.sift(piece.frame, sieve, schema, folder, self._space)
-        return sifted._replace(rest=_Piece(sifted.rest, is_held=True))
+            written = writing.write_fused(piece.frame, columns, schema, folder, self._space)
+        return written._replace(rest=_Piece(written.rest, is_held=True))
 
     @session.while_alive()
     def export(self, pieces: Sequence[_Piece], schema: Schema) -> DataFrame:

@@ -16,7 +16,7 @@ from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Feed, Portion, SparkRows
 from lakelogic_dagster.engines.spark import tasks
 from lakelogic_dagster.engines.spark.session import ERRORS, without_pandas_warning
-from lakelogic_dagster.engines.spark.spelling import columns_ddl
+from lakelogic_dagster.engines.spark.sql.literals import columns_ddl
 from lakelogic_dagster.engines.spark.workspace import Workspace
 from lakelogic_dagster.errors import SourceError
 
@@ -53,7 +53,7 @@ def source_errors() -> Iterator[None]:
         raise
 
 
-class Read(NamedTuple):
+class FeedFrame(NamedTuple):
     frame: DataFrame
     # About how many.
     rows: int
@@ -61,7 +61,7 @@ class Read(NamedTuple):
     is_pending: bool = False
 
 
-def read(feed: Feed, spread: Sequence[Portion] | SparkRows | None, space: Workspace) -> Read:
+def read(feed: Feed, spread: Sequence[Portion] | SparkRows | None, space: Workspace) -> FeedFrame:
     is_pending = False
     if spread is None:
         frame, rows, partitions = _sent(feed, space)
@@ -78,8 +78,8 @@ def read(feed: Feed, spread: Sequence[Portion] | SparkRows | None, space: Worksp
     if is_lumped:
         # One task has read a whole file, but many can validate it.
         spread_out = frame.repartitionByRange(rows // PIECE_ROWS, *feed.position)
-        return Read(spread_out.sortWithinPartitions(*feed.position), rows)
-    return Read(frame.coalesce(1) if rows <= FEW_ROWS else frame, rows, is_pending)
+        return FeedFrame(spread_out.sortWithinPartitions(*feed.position), rows)
+    return FeedFrame(frame.coalesce(1) if rows <= FEW_ROWS else frame, rows, is_pending)
 
 
 def batch_rows(spread: Sequence[Portion] | SparkRows | None) -> int | None:
@@ -138,13 +138,13 @@ def _counted_portions(
 def _read_portions(feed: Feed, portions: Sequence[Portion], space: Workspace) -> tuple[DataFrame, int, int]:
     shares = list(_shares(portions))
     task = functools.partial(tasks.read_portions, portions, shares, feed.columns)
-    held = space.held(in_tasks(len(shares), task, feed.columns | tasks.RECEIPT, space))
-    receipts = sorted(held.where("portion IS NOT NULL").select(*tasks.RECEIPT).collect())
-    for _, _, problem in receipts:
+    held = space.held(in_tasks(len(shares), task, feed.columns | tasks.READ_SUMMARY, space))
+    summaries = sorted(held.where("portion IS NOT NULL").select(*tasks.READ_SUMMARY).collect())
+    for _, _, problem in summaries:
         if problem:
             raise SourceError(problem)
-    feed.counted(records := [count for _, count, _ in receipts])
-    return held.where("portion IS NULL").drop(*tasks.RECEIPT), sum(records), len(shares)
+    feed.counted(records := [count for _, count, _ in summaries])
+    return held.where("portion IS NULL").drop(*tasks.READ_SUMMARY), sum(records), len(shares)
 
 
 def _shares(portions: Sequence[Portion]) -> Iterator[range]:

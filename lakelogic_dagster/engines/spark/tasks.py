@@ -25,11 +25,11 @@ Batches: TypeAlias = Iterable[pa.RecordBatch]
 
 # After each portion's rows comes one row with only these. It is part of the task's output, so a task that
 # is run again replaces its count along with its rows.
-RECEIPT: Schema = {"portion": dt.INT64, "portion_records": dt.INT64, "portion_error": dt.TEXT}
+READ_SUMMARY: Schema = {"portion": dt.INT64, "portion_records": dt.INT64, "portion_error": dt.TEXT}
 # The last row of a task that writes. The files of an attempt that failed are never named.
 WRITTEN: Schema = {"files": dt.list_of(dt.TEXT), "file_error": dt.TEXT}
 # With the number of its rows, and then of those that have each flag.
-SIFTED: Schema = WRITTEN | {"task_counts": dt.list_of(dt.INT64)}
+FUSED_SUMMARY: Schema = WRITTEN | {"task_counts": dt.list_of(dt.INT64)}
 
 BATCH_ROWS = 50_000
 _GROUP_BYTES = 64 << 20
@@ -69,7 +69,7 @@ def _numbers(batches: Batches) -> Iterator[int]:
 def read_portions(
     portions: Sequence[Portion], shares: Sequence[range], columns: Schema, tasks: Batches
 ) -> Iterator[pa.RecordBatch]:
-    schema = spark_schema(columns | RECEIPT)
+    schema = spark_schema(columns | READ_SUMMARY)
     for position in (position for task in _numbers(tasks) for position in shares[task]):
         portion, problem = portions[position], None
         try:
@@ -77,8 +77,8 @@ def read_portions(
                 yield from _for_spark(table, schema)
         except SourceError as error:
             problem = str(error)
-        receipt = pa.table([[position], [portion.records], [problem]], names=list(RECEIPT))
-        yield from _for_spark(receipt, schema)
+        summary = pa.table([[position], [portion.records], [problem]], names=list(READ_SUMMARY))
+        yield from _for_spark(summary, schema)
 
 
 class _UnreadableError(Exception):
@@ -127,17 +127,17 @@ def write_files(schema: Schema, folder: Path, batches: Batches) -> Iterator[pa.R
     with _Files(schema, folder) as files:
         for batch in batches:
             files.add(batch)
-    yield from _for_spark(files.receipt(), spark_schema(WRITTEN))
+    yield from _for_spark(files.summary(), spark_schema(WRITTEN))
 
 
-def sift(
+def write_fused(
     schema: Schema, kept: Schema, flags: Sequence[str], folder: Path, batches: Batches
 ) -> Iterator[pa.RecordBatch]:
     """A row has a parcel, whether it is to be written, and the columns to write.
 
     The parcel is null, or a list of one struct: again whether it is written, what is kept, and the flags.
     """
-    counts, given = [0] * (1 + len(flags)), spark_schema(kept | SIFTED)
+    counts, given = [0] * (1 + len(flags)), spark_schema(kept | FUSED_SUMMARY)
     with _Files(schema, folder) as files:
         for batch in batches:
             files.add(batch.select(range(2, batch.num_columns)).filter(batch.column(1)))
@@ -147,7 +147,7 @@ def sift(
             is_kept = pc.invert(pc.and_kleene(notable.column(0), notable.column(0).is_valid()))
             if is_kept.true_count:
                 yield from _for_spark(pa.Table.from_batches([notable.filter(is_kept)]), given)
-    yield from _for_spark(files.receipt().append_column("task_counts", _one_list(integers(counts))), given)
+    yield from _for_spark(files.summary().append_column("task_counts", _one_list(integers(counts))), given)
 
 
 def _one_list(values: pa.Array) -> pa.Array:
@@ -197,6 +197,6 @@ class _Files(contextlib.AbstractContextManager["_Files"]):
             if not failure:
                 self._flush()
 
-    def receipt(self) -> pa.Table:
+    def summary(self) -> pa.Table:
         problem = texts([self._problem]) if self._problem else pa.nulls(1)
         return pa.Table.from_arrays([_one_list(texts(self._names)), problem], list(WRITTEN))

@@ -11,9 +11,9 @@ from pyspark.sql import DataFrame, Row
 
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.local import next_file
-from lakelogic_dagster.engines.protocol import Sieve, Sifted
+from lakelogic_dagster.engines.protocol import FusedColumns, FusedResult
 from lakelogic_dagster.engines.spark import reading, tasks
-from lakelogic_dagster.engines.spark.spelling import balanced
+from lakelogic_dagster.engines.spark.sql.literals import balanced
 from lakelogic_dagster.engines.spark.workspace import Workspace
 
 
@@ -23,24 +23,26 @@ def write(frame: DataFrame, schema: Schema, folder: Path) -> None:
         _take(reading.on_executors(frame, task, tasks.WRITTEN).collect(), attempts, folder)
 
 
-def sift(frame: DataFrame, sieve: Sieve, schema: Schema, folder: Path, space: Workspace) -> Sifted:
+def write_fused(
+    frame: DataFrame, columns: FusedColumns, schema: Schema, folder: Path, space: Workspace
+) -> FusedResult:
     """The rest is a frame that is held."""
-    kept = {column.name: column.type for column in sieve.kept}
-    flags, is_written = [column.name for column in sieve.flags], sieve.is_written.name
+    kept = {column.name: column.type for column in columns.kept}
+    flags, is_written = [column.name for column in columns.flags], columns.is_written.name
     is_notable = balanced("OR", [f"{is_written} IS NOT TRUE", *flags])
     members = ", ".join(dict.fromkeys([is_written, *kept, *flags]))
     # A null list costs Arrow's writer one step, where a null struct costs one for each member.
     parcel = f"IF({is_notable}, array(struct({members})), NULL) AS parcel"
-    sent = frame.selectExpr(parcel, is_written, *(column.name for column in sieve.written))
+    sent = frame.selectExpr(parcel, is_written, *(column.name for column in columns.written))
     with _attempts(folder) as attempts:
-        task = functools.partial(tasks.sift, schema, kept, flags, attempts)
-        held = space.held(reading.on_executors(sent, task, kept | tasks.SIFTED))
-        receipts = held.where("task_counts IS NOT NULL").select(*tasks.SIFTED).collect()
-        _take(receipts, attempts, folder)
+        task = functools.partial(tasks.write_fused, schema, kept, flags, attempts)
+        held = space.held(reading.on_executors(sent, task, kept | tasks.FUSED_SUMMARY))
+        summaries = held.where("task_counts IS NOT NULL").select(*tasks.FUSED_SUMMARY).collect()
+        _take(summaries, attempts, folder)
     rows, *flagged = map(
-        sum, zip([0] * (1 + len(flags)), *(one.task_counts for one in receipts), strict=True)
+        sum, zip([0] * (1 + len(flags)), *(one.task_counts for one in summaries), strict=True)
     )
-    return Sifted(rows, flagged, held.where("task_counts IS NULL").drop(*tasks.SIFTED))
+    return FusedResult(rows, flagged, held.where("task_counts IS NULL").drop(*tasks.FUSED_SUMMARY))
 
 
 @contextlib.contextmanager
@@ -52,8 +54,8 @@ def _attempts(folder: Path) -> Iterator[Path]:
         yield attempts
 
 
-def _take(receipts: Sequence[Row], attempts: Path, folder: Path) -> None:
-    for files, problem, *_ in receipts:
+def _take(summaries: Sequence[Row], attempts: Path, folder: Path) -> None:
+    for files, problem, *_ in summaries:
         if problem or not all((attempts / file).exists() for file in files):
             raise OSError(
                 errno.EIO,

@@ -7,7 +7,7 @@ from decimal import Decimal
 from sqlglot import exp
 
 from lakelogic_dagster.names import matches, squeezed_key
-from lakelogic_dagster.sql import syntax
+from lakelogic_dagster.sql.binder import parser
 from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.sql.functions import FUNCTIONS
 
@@ -18,14 +18,14 @@ _SIGNS: dict[type, str] = {exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<=
 
 def canonical(sql: str) -> Hashable:
     try:
-        return _form(syntax.parse(sql))
+        return _form(parser.parse(sql))
     except SqlError:
         return " ".join(sql.split())
 
 
 def measure_and_bounds(sql: str) -> tuple[Hashable, tuple[tuple[str, Decimal], ...]]:
     """Of a dataset rule: `SELECT count(*) > 9 FROM source` measures `count(*)`, and has a bound."""
-    tree = syntax.parse(sql).copy()
+    tree = parser.parse(sql).copy()
     if not isinstance(tree, exp.Query):
         tree = exp.Select(expressions=[tree]).from_("source")
     ends: list[tuple[str, exp.Expr]] = []
@@ -44,7 +44,7 @@ def measure_and_bounds(sql: str) -> tuple[Hashable, tuple[tuple[str, Decimal], .
 
 def held_to_numbers(sql: str) -> list[str]:
     """The columns that are compared with a number."""
-    tests = syntax.parse(sql).find_all(exp.Between, exp.In, *_SIGNS, *_SYMMETRIC)
+    tests = parser.parse(sql).find_all(exp.Between, exp.In, *_SIGNS, *_SYMMETRIC)
     sides = ([one.unnest() for one in test.iter_expressions()] for test in tests)
     numeric = (some for some in sides if any(one.is_number for one in some))
     return [one.name for some in numeric for one in some if isinstance(one, exp.Column)]
@@ -54,10 +54,10 @@ def with_names(sql: str, renamed: Mapping[str, str]) -> str:
     """The same SQL over renamed columns."""
     if not renamed:
         return sql
-    named = [one.this for one in syntax.parse(sql).find_all(exp.Column) if "start" in one.this.meta]
+    named = [one.this for one in parser.parse(sql).find_all(exp.Column) if "start" in one.this.meta]
     for name in sorted(named, key=lambda one: -one.meta["start"]):
         for old in matches(name.name, renamed)[:1]:
-            sql = sql[: name.meta["start"]] + syntax.quoted_name(renamed[old]) + sql[name.meta["end"] + 1 :]
+            sql = sql[: name.meta["start"]] + parser.quoted_name(renamed[old]) + sql[name.meta["end"] + 1 :]
     return sql
 
 
@@ -73,7 +73,7 @@ def _form(tree: object) -> Hashable:
             return ("text" if tree.is_string else "number", tree.name)
         case exp.DataType():
             try:
-                return syntax.datatype(tree)
+                return parser.datatype(tree)
             except SqlError:
                 return tree.sql()
         case exp.Connector():

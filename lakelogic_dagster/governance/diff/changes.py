@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 
-class Level(IntEnum):
+class ChangeLevel(IntEnum):
     NONE = 0
     PATCH = 1
     MINOR = 2
@@ -15,7 +15,7 @@ class Level(IntEnum):
 
 
 @dataclass(frozen=True)
-class Reached:
+class Affected:
     """A consumer or a downstream contract, with its own columns that a change arrives at."""
 
     kind: str
@@ -30,7 +30,7 @@ class Reached:
 
 @dataclass(frozen=True)
 class Change:
-    level: Level
+    level: ChangeLevel
     # Where in the contract, as in `model.fields.total`.
     key: str
     text: str
@@ -39,4 +39,4 @@ class Change:
     # Whether it touches every reader, whatever columns they use.
     is_total: bool = False
     can_reject_rows: bool = False
-    reaches: tuple[Reached, ...] = ()
+    reaches: tuple[Affected, ...] = ()

@@ -7,14 +7,14 @@ from lakelogic_dagster.contract.consumers import ConsumerContract
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.governance.catalog import Dataset
 from lakelogic_dagster.governance.diff.canonical import canonical
-from lakelogic_dagster.governance.diff.changes import Change, Level
-from lakelogic_dagster.governance.diff.fields import Columns
-from lakelogic_dagster.governance.diff.reach import Audience
-from lakelogic_dagster.governance.diff.rules import Rules
+from lakelogic_dagster.governance.diff.changes import Change, ChangeLevel
+from lakelogic_dagster.governance.diff.fields import ColumnDiff
+from lakelogic_dagster.governance.diff.impact import Dependents
+from lakelogic_dagster.governance.diff.loading import ContractVersion
+from lakelogic_dagster.governance.diff.rules import RuleDiff
 from lakelogic_dagster.governance.diff.sections import section_changes
-from lakelogic_dagster.governance.diff.sides import Side
-from lakelogic_dagster.governance.diff.versions import version_problem
-from lakelogic_dagster.plan.consumers import consumer_rules
+from lakelogic_dagster.governance.diff.semver import version_problem
+from lakelogic_dagster.plan.compile.consumers import consumer_rules
 
 _RETIRED = ("deprecated", "retired")
 
@@ -34,8 +34,8 @@ class ContractDiff:
         return contract.name
 
     @property
-    def level(self) -> Level:
-        return max((change.level for change in self.changes), default=Level.NONE)
+    def level(self) -> ChangeLevel:
+        return max((change.level for change in self.changes), default=ChangeLevel.NONE)
 
     @property
     def problem(self) -> str | None:
@@ -57,12 +57,12 @@ class ContractDiff:
         )
 
 
-def compare_sides(old: Side, new: Side) -> list[ContractDiff]:
+def compare_sides(old: ContractVersion, new: ContractVersion) -> list[ContractDiff]:
     """One for each contract in either, changed or not."""
     return [_compared(old, new, before, after) for before, after in _pairs(old, new)]
 
 
-def _pairs(old: Side, new: Side) -> Iterator[tuple[Contract | None, Contract | None]]:
+def _pairs(old: ContractVersion, new: ContractVersion) -> Iterator[tuple[Contract | None, Contract | None]]:
     """By name, or else by file: that is a dataset which was renamed."""
     if old.is_file and new.is_file and old.contracts and new.contracts:
         yield old.contracts[0], new.contracts[0]
@@ -80,23 +80,27 @@ def _pairs(old: Side, new: Side) -> Iterator[tuple[Contract | None, Contract | N
     yield from ((contract, None) for contract in left.values())
 
 
-def _compared(old: Side, new: Side, before: Contract | None, after: Contract | None) -> ContractDiff:
+def _compared(
+    old: ContractVersion, new: ContractVersion, before: Contract | None, after: Contract | None
+) -> ContractDiff:
     versions = [(side.catalog, one.name) for side, one in ((old, before), (new, after)) if one]
-    audience = Audience(*versions)
+    audience = Dependents(*versions)
     if not after:
-        removal = Change(Level.MAJOR, "dataset", "The contract was removed or disabled.", is_total=True)
+        removal = Change(ChangeLevel.MAJOR, "dataset", "The contract was removed or disabled.", is_total=True)
         return ContractDiff(before, None, (audience.with_reach(removal),))
     now = new.catalog[after.name]
     broken = tuple(str(fault) for check in now.plan.consumer_checks for fault in check.load_faults)
     if not before:
-        return ContractDiff(None, after, (Change(Level.MINOR, "dataset", "The contract is new."),), broken)
+        return ContractDiff(
+            None, after, (Change(ChangeLevel.MINOR, "dataset", "The contract is new."),), broken
+        )
     was = old.catalog[before.name].minding(now.personal)
     now = now.minding(was.personal)
-    columns = Columns(was, now)
+    columns = ColumnDiff(was, now)
     changes = list(columns.changes())
     # Most contracts of a folder are as they were, and comparing rules is the slow part.
     if was.rules != now.rules:
-        changes += Rules(was, now, columns, audience).changes()
+        changes += RuleDiff(was, now, columns, audience).changes()
     changes += section_changes(was, now)
     # A file that was copied somewhere to be compared has left its consumers behind.
     if not old.is_file or old.revision or new.revision:
@@ -114,7 +118,9 @@ def _consumer_changes(old: Dataset, new: Dataset) -> Iterator[Change]:
     for name in dict.fromkeys([*before, *after]):
         if before.get(name) != after.get(name):
             verb = "is new" if name not in before else "changed" if name in after else "was removed"
-            yield Change(Level.NONE, f"consumers.{name}", f"The contract of the consumer {name} {verb}.")
+            yield Change(
+                ChangeLevel.NONE, f"consumers.{name}", f"The contract of the consumer {name} {verb}."
+            )
 
 
 def _terms(consumer: ConsumerContract, dataset: Dataset) -> object:

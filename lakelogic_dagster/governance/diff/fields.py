@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from lakelogic_dagster.contract.fields import FieldDefinition
 from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.contract.sections.fields import FieldDefinition
 from lakelogic_dagster.datatypes import NULL, TEXT, Schema
 from lakelogic_dagster.governance.catalog import Dataset
-from lakelogic_dagster.governance.diff.changes import Change, Level
+from lakelogic_dagster.governance.diff.changes import Change, ChangeLevel
 from lakelogic_dagster.governance.diff.settings import FIELD_KEYS, changed_settings
 from lakelogic_dagster.names import matches, squeezed_key
-from lakelogic_dagster.plan.offer import can_read
-from lakelogic_dagster.sql import syntax
+from lakelogic_dagster.plan.compile.producer_schema import can_read
+from lakelogic_dagster.sql.binder import parser
 
 _AS_RULES = {"required", "nullable", "foreign_key", "accepted_values", "allowed_values", "min", "max"}
 _ELSEWHERE = {"name", "type", "max_length", "rules", *_AS_RULES}
 
 
-class Columns:
+class ColumnDiff:
     """The columns of two versions, and which is which."""
 
     def __init__(self, old: Dataset, new: Dataset) -> None:
@@ -48,12 +48,12 @@ class Columns:
     def changes(self) -> Iterator[Change]:
         for name in self.removed:
             kind = "field" if name in self._old_fields else "column"
-            yield Change(Level.MAJOR, _key(name), f"The {kind} {name} was removed.", (name,))
+            yield Change(ChangeLevel.MAJOR, _key(name), f"The {kind} {name} was removed.", (name,))
         for name, other in self.renamed.items():
             text = f"The field {name} was renamed to {other}."
             needs = other in self._new.contract.required_fields and not self._has_same_origin(name, other)
             can_reject = needs and not self._is_respelled(name, other)
-            yield Change(Level.MAJOR, _key(name), text, (name,), can_reject_rows=can_reject)
+            yield Change(ChangeLevel.MAJOR, _key(name), text, (name,), can_reject_rows=can_reject)
         for name in self.added:
             yield self._addition(name)
         kept = {name: self.renamed.get(name, name) for name in self._before if name not in self.removed}
@@ -68,33 +68,33 @@ class Columns:
     def _reordering(self) -> Change:
         text = "The fields are in another order"
         if self._new.contract.source.options.is_headed:
-            return Change(Level.NONE, "model.fields", f"{text}.")
+            return Change(ChangeLevel.NONE, "model.fields", f"{text}.")
         text += ", which names the columns of a file without a header."
-        return Change(Level.MINOR, "model.fields", text, is_total=True, can_reject_rows=True)
+        return Change(ChangeLevel.MINOR, "model.fields", text, is_total=True, can_reject_rows=True)
 
     def _addition(self, name: str) -> Change:
         if not (field := self._new_fields.get(name)):
-            return Change(Level.MINOR, _key(name), f"The column {name} was added.")
+            return Change(ChangeLevel.MINOR, _key(name), f"The column {name} was added.")
         is_required = name in self._new.contract.required_fields
         traits = [field.type, *["required"] * is_required, *["personal data"] * field.is_personal]
         # The source may have the column already, with values that are not of this type.
         can_reject = is_required or field.datatype != TEXT
         text = f"The field {name} was added ({', '.join(traits)})."
-        return Change(Level.MINOR, _key(name), text, can_reject_rows=can_reject)
+        return Change(ChangeLevel.MINOR, _key(name), text, can_reject_rows=can_reject)
 
     def _alterations(self, name: str, other: str) -> Iterator[Change]:
         before, after = self._before[name], self._after[other]
         old, new = self._old_fields.get(name), self._new_fields.get(other)
         if old and not new:
             text = f"The field {name} is no longer declared, so its type is not promised."
-            yield Change(Level.MAJOR, _key(name), text, (name,))
+            yield Change(ChangeLevel.MAJOR, _key(name), text, (name,))
         elif before != after and NULL not in (before, after):
             text = f"The type of {name} changed from {before} to {after}."
             can_reject = new is not None and after != TEXT and not can_read(after, before)
-            yield Change(Level.MAJOR, f"{_key(name)}.type", text, (name,), can_reject_rows=can_reject)
+            yield Change(ChangeLevel.MAJOR, f"{_key(name)}.type", text, (name,), can_reject_rows=can_reject)
         elif new and not old:
             text = f"The column {name} is now declared, as {new.type}."
-            yield Change(Level.MINOR, _key(name), text, (name,), can_reject_rows=before == NULL)
+            yield Change(ChangeLevel.MINOR, _key(name), text, (name,), can_reject_rows=before == NULL)
         if new:
             was = _described(old or FieldDefinition(name=name, type=new.type))
             is_personal = name in self._old.personal or other in self._new.personal
@@ -121,7 +121,7 @@ def _chooses(contract: Contract, name: str) -> bool:
         step.select
         or step.rollup
         or (step.drop and matches(name, step.drop.columns))
-        or (step.sql and not syntax.selects_all(step.sql))
+        or (step.sql and not parser.selects_all(step.sql))
         for step in contract.transformations
     )
 

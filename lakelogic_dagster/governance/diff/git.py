@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lakelogic_dagster.contract.project_files import FILE_NAMES
+from lakelogic_dagster.contract.files.project_files import FILE_NAMES
 from lakelogic_dagster.errors import LakeLogicError
 
 

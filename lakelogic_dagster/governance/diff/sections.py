@@ -7,12 +7,12 @@ from decimal import Decimal
 from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.steps import Step
+from lakelogic_dagster.contract.sections.steps import Step
 from lakelogic_dagster.governance.catalog import Dataset, names_in
 from lakelogic_dagster.governance.diff.canonical import canonical
-from lakelogic_dagster.governance.diff.changes import Change, Level
+from lakelogic_dagster.governance.diff.changes import Change, ChangeLevel
 from lakelogic_dagster.governance.diff.settings import CONTRACT_KEYS, changed_settings, shown
-from lakelogic_dagster.governance.promises import promises
+from lakelogic_dagster.governance.service_levels import promises
 from lakelogic_dagster.names import matches, squeezed_key
 
 _SQL_KEYS = ("sql", "query", "filter", "key_expr", "aggregations")
@@ -31,7 +31,7 @@ def section_changes(old: Dataset, new: Dataset) -> Iterator[Change]:
     is_named = any(one.dataset or one.info.table_name for one in (before, after))
     if before.name != after.name and is_named:
         text = f"The dataset was renamed from {before.name} to {after.name}."
-        yield Change(Level.MAJOR, "dataset", text, is_total=True)
+        yield Change(ChangeLevel.MAJOR, "dataset", text, is_total=True)
     yield from _step_changes(old, new)
     yield from _code_changes(before, after)
     yield from _service_level_changes(before, after)
@@ -95,7 +95,9 @@ def _step_change(dataset: Dataset, index: int, verb: str) -> Change:
     made = [settings.get(key) for key in ("field", "output")] if isinstance(settings, dict) else []
     columns = tuple(filter(None, made)) if step.kind in ("derive", "lookup", "bucket", "date_diff") else ()
     text = f"Step {index + 1} ({step.kind}) was {verb}{detail}."
-    return Change(Level.MINOR, f"transformations[{index}]", text, columns, not columns, can_reject_rows=True)
+    return Change(
+        ChangeLevel.MINOR, f"transformations[{index}]", text, columns, not columns, can_reject_rows=True
+    )
 
 
 def _settings(step: Step) -> Any:
@@ -126,7 +128,7 @@ def _code_changes(old: Contract, new: Contract) -> Iterator[Change]:
         before, after = (file.read_bytes().splitlines() for file in files)
         if before != after:
             text = f"The Python logic in {files[1].name} changed."
-            yield Change(Level.MINOR, "external_logic", text, is_total=True, can_reject_rows=True)
+            yield Change(ChangeLevel.MINOR, "external_logic", text, is_total=True, can_reject_rows=True)
 
 
 def _service_level_changes(old: Contract, new: Contract) -> Iterator[Change]:
@@ -137,11 +139,11 @@ def _service_level_changes(old: Contract, new: Contract) -> Iterator[Change]:
         if was and now and was.is_like(now):
             continue
         if not was:
-            level, text = Level.MINOR, f"A service level was added: {now}."
+            level, text = ChangeLevel.MINOR, f"A service level was added: {now}."
         elif not now:
-            level, text = Level.MAJOR, f"A service level was removed: {was}."
+            level, text = ChangeLevel.MAJOR, f"A service level was removed: {was}."
         else:
-            level = Level.PATCH if now.is_within(was) else Level.MAJOR
-            verb = "tightened" if level is Level.PATCH else "loosened"
+            level = ChangeLevel.PATCH if now.is_within(was) else ChangeLevel.MAJOR
+            verb = "tightened" if level is ChangeLevel.PATCH else "loosened"
             text = f"A service level was {verb}: {now}. Before, {was}."
-        yield Change(level, f"service_levels.{key}", text, is_total=level is Level.MAJOR)
+        yield Change(level, f"service_levels.{key}", text, is_total=level is ChangeLevel.MAJOR)

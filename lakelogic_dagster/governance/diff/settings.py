@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lakelogic_dagster.governance.diff.changes import Change, Level
+from lakelogic_dagster.governance.diff.changes import Change, ChangeLevel
 
-NONE, PATCH, MINOR, MAJOR = Level
+NONE, PATCH, MINOR, MAJOR = ChangeLevel
 _LONGEST_SHOWN = 120
 
 
 @dataclass(frozen=True)
-class Meaning:
+class SettingImpact:
     """For a key, and for those below it that have none of their own."""
 
     words: str
-    level: Level
+    level: ChangeLevel
     # The level when it is switched off or taken away, if that differs.
-    when_off: Level | None = None
+    when_off: ChangeLevel | None = None
     # Whether it can change what is published, or only how and when.
     affects_rows: bool = False
     can_reject_rows: bool = False
@@ -26,76 +26,76 @@ class Meaning:
     is_shown: bool = True
 
 
-def _reading(words: str, level: Level = MINOR) -> Meaning:
-    return Meaning(words, level, affects_rows=True, can_reject_rows=True)
+def _reading(words: str, level: ChangeLevel = MINOR) -> SettingImpact:
+    return SettingImpact(words, level, affects_rows=True, can_reject_rows=True)
 
 
-def _breaking(words: str) -> Meaning:
-    return Meaning(words, MAJOR, affects_rows=True)
+def _breaking(words: str) -> SettingImpact:
+    return SettingImpact(words, MAJOR, affects_rows=True)
 
 
 CONTRACT_KEYS = {
-    "info": Meaning("The description", PATCH),
-    "info.title": Meaning("The title", PATCH),
-    "info.owner": Meaning("The owner", PATCH),
-    "info.contact": Meaning("The contact", PATCH),
-    "info.status": Meaning("The status", PATCH),
-    "info.classification": Meaning("The classification", PATCH),
-    "info.domain": Meaning("The domain", PATCH),
-    "info.system": Meaning("The system", PATCH),
-    "info.target_layer": Meaning("The layer", PATCH),
-    "info.version": Meaning("The version that is shown", NONE),
-    "changelog": Meaning("The changelog", NONE, is_shown=False),
-    "examples": Meaning("The list of examples", PATCH, is_shown=False),
-    "metadata": Meaning("The metadata", PATCH),
-    "extensions": Meaning("An extension", PATCH),
-    "compliance": Meaning("The compliance statement", PATCH),
-    "observatory": Meaning("The monitoring setting", PATCH, is_shown=False),
-    "notifications": Meaning("The list of notifications", PATCH, is_shown=False),
-    "notifications_enabled": Meaning("Whether notifications are sent", PATCH),
-    "tier": Meaning("The tier", PATCH),
-    "contract_file_name": Meaning("The stated file name", PATCH),
-    "model": Meaning("The stated grain", PATCH),
-    "engine": Meaning("The engine", PATCH),
-    "schedule": Meaning("The schedule", PATCH),
-    "enabled": Meaning("Whether the contract runs", MINOR, MAJOR, affects_rows=True),
-    "depends_on": Meaning("What it runs after", PATCH),
-    "upstream": Meaning("What is said to be upstream", PATCH),
-    "upstream_contracts": Meaning("What is said to be upstream", PATCH),
-    "downstream": Meaning("The downstream entry", PATCH),
-    "primary_key": Meaning("The key", MAJOR, affects_rows=True),
+    "info": SettingImpact("The description", PATCH),
+    "info.title": SettingImpact("The title", PATCH),
+    "info.owner": SettingImpact("The owner", PATCH),
+    "info.contact": SettingImpact("The contact", PATCH),
+    "info.status": SettingImpact("The status", PATCH),
+    "info.classification": SettingImpact("The classification", PATCH),
+    "info.domain": SettingImpact("The domain", PATCH),
+    "info.system": SettingImpact("The system", PATCH),
+    "info.target_layer": SettingImpact("The layer", PATCH),
+    "info.version": SettingImpact("The version that is shown", NONE),
+    "changelog": SettingImpact("The changelog", NONE, is_shown=False),
+    "examples": SettingImpact("The list of examples", PATCH, is_shown=False),
+    "metadata": SettingImpact("The metadata", PATCH),
+    "extensions": SettingImpact("An extension", PATCH),
+    "compliance": SettingImpact("The compliance statement", PATCH),
+    "observatory": SettingImpact("The monitoring setting", PATCH, is_shown=False),
+    "notifications": SettingImpact("The list of notifications", PATCH, is_shown=False),
+    "notifications_enabled": SettingImpact("Whether notifications are sent", PATCH),
+    "tier": SettingImpact("The tier", PATCH),
+    "contract_file_name": SettingImpact("The stated file name", PATCH),
+    "model": SettingImpact("The stated grain", PATCH),
+    "engine": SettingImpact("The engine", PATCH),
+    "schedule": SettingImpact("The schedule", PATCH),
+    "enabled": SettingImpact("Whether the contract runs", MINOR, MAJOR, affects_rows=True),
+    "depends_on": SettingImpact("What it runs after", PATCH),
+    "upstream": SettingImpact("What is said to be upstream", PATCH),
+    "upstream_contracts": SettingImpact("What is said to be upstream", PATCH),
+    "downstream": SettingImpact("The downstream entry", PATCH),
+    "primary_key": SettingImpact("The key", MAJOR, affects_rows=True),
     "natural_key": _breaking("The natural key"),
-    "source": Meaning("How the source is loaded", MINOR, affects_rows=True),
+    "source": SettingImpact("How the source is loaded", MINOR, affects_rows=True),
     "source.path": _reading("Where the rows come from"),
     "source.query": _reading("The source's query"),
     "source.table_name": _reading("The source's table"),
     "source.format": _reading("The source's format"),
     "source.options": _reading("How files are read"),
     "source.flatten_nested": _reading("How nested values are read"),
-    "source.partition": Meaning("How runs are split by time", MINOR, affects_rows=True),
-    "source.on_rewrite": Meaning("What a rewritten file is", MINOR, affects_rows=True),
-    "source.on_copy": Meaning("What a copy of a file is", MINOR, affects_rows=True),
-    "source.empty_behavior": Meaning("What an empty source does", PATCH),
-    "source.post_ingestion": Meaning("What happens to files once loaded", PATCH),
+    "source.partition": SettingImpact("How runs are split by time", MINOR, affects_rows=True),
+    "source.on_rewrite": SettingImpact("What a rewritten file is", MINOR, affects_rows=True),
+    "source.on_copy": SettingImpact("What a copy of a file is", MINOR, affects_rows=True),
+    "source.empty_behavior": SettingImpact("What an empty source does", PATCH),
+    "source.post_ingestion": SettingImpact("What happens to files once loaded", PATCH),
     "links": _reading("The reference data"),
     "extraction": _reading("The extraction"),
     "external_logic": _reading("The Python logic"),
-    "external_logic.args": Meaning("An argument of the Python logic", MINOR, None, True, True, False),
-    "server": Meaning("The server setting", PATCH),
-    "server.post_ingestion": Meaning("What happens to files once loaded", PATCH),
+    "external_logic.args": SettingImpact("An argument of the Python logic", MINOR, None, True, True, False),
+    "server": SettingImpact("The server setting", PATCH),
+    "server.post_ingestion": SettingImpact("What happens to files once loaded", PATCH),
     "server.cast_to_string": _breaking("Whether undeclared columns become text"),
-    "schema_policy": Meaning("How the table's schema may evolve", PATCH),
+    "schema_policy": SettingImpact("How the table's schema may evolve", PATCH),
     "schema_policy.unknown_fields": _reading("What happens to undeclared columns"),
-    "quality.enforce_required": Meaning("Whether required fields are enforced", PATCH),
-    "quality.fail_pipeline_on_dataset_error": Meaning(
+    "quality.enforce_required": SettingImpact("Whether required fields are enforced", PATCH),
+    "quality.fail_pipeline_on_dataset_error": SettingImpact(
         "Whether a failed dataset rule holds a batch back", MINOR, MAJOR, affects_rows=True
     ),
-    "quarantine": Meaning("The quarantine's setting", PATCH),
-    "quarantine.enabled": Meaning("Whether a quarantine is kept", PATCH),
-    "quarantine.max_ratio": Meaning("The share of bad rows that holds a batch back", PATCH),
-    "quarantine.fail_on_quarantine": Meaning("Whether one bad row holds a batch back", PATCH),
-    "quarantine.keep_unmasked": Meaning("Whether the quarantine keeps values unmasked", MAJOR, PATCH),
-    "quarantine.notifications": Meaning("The list of notifications", PATCH, is_shown=False),
+    "quarantine": SettingImpact("The quarantine's setting", PATCH),
+    "quarantine.enabled": SettingImpact("Whether a quarantine is kept", PATCH),
+    "quarantine.max_ratio": SettingImpact("The share of bad rows that holds a batch back", PATCH),
+    "quarantine.fail_on_quarantine": SettingImpact("Whether one bad row holds a batch back", PATCH),
+    "quarantine.keep_unmasked": SettingImpact("Whether the quarantine keeps values unmasked", MAJOR, PATCH),
+    "quarantine.notifications": SettingImpact("The list of notifications", PATCH, is_shown=False),
     "materialization": _breaking("How the table is written"),
     "materialization.strategy": _breaking("The write strategy"),
     "materialization.target_path": _breaking("Where the table is"),
@@ -103,20 +103,20 @@ CONTRACT_KEYS = {
     "materialization.format": _breaking("The table's format"),
     "materialization.on_missing": _breaking("What becomes of keys that leave the source"),
     "materialization.scd2": _breaking("How history is kept"),
-    "materialization.partition_by": Meaning("The table's partitioning", MINOR),
-    "materialization.merge_dedup_guard": Meaning("The merge's guard, which is always on,", PATCH),
-    "materialization.compaction": Meaning("The table's compaction", PATCH),
-    "materialization.table_properties": Meaning("The table's property", PATCH),
-    "lineage": Meaning("The lineage setting", PATCH),
-    "service_levels": Meaning("The service level", PATCH),
+    "materialization.partition_by": SettingImpact("The table's partitioning", MINOR),
+    "materialization.merge_dedup_guard": SettingImpact("The merge's guard, which is always on,", PATCH),
+    "materialization.compaction": SettingImpact("The table's compaction", PATCH),
+    "materialization.table_properties": SettingImpact("The table's property", PATCH),
+    "lineage": SettingImpact("The lineage setting", PATCH),
+    "service_levels": SettingImpact("The service level", PATCH),
 }
 FIELD_KEYS = {
-    "description": Meaning("The description of {field}", PATCH),
-    "classification": Meaning("The classification of {field}", PATCH),
-    "distribution": Meaning("The distribution of test data for {field}", PATCH),
-    "pii": Meaning("Whether {field} is marked as personal data", PATCH, MINOR),
-    "phi": Meaning("Whether {field} is marked as health data", PATCH, MINOR),
-    "sensitive": Meaning("Whether {field} is marked as sensitive", PATCH, MINOR),
+    "description": SettingImpact("The description of {field}", PATCH),
+    "classification": SettingImpact("The classification of {field}", PATCH),
+    "distribution": SettingImpact("The distribution of test data for {field}", PATCH),
+    "pii": SettingImpact("Whether {field} is marked as personal data", PATCH, MINOR),
+    "phi": SettingImpact("Whether {field} is marked as health data", PATCH, MINOR),
+    "sensitive": SettingImpact("Whether {field} is marked as sensitive", PATCH, MINOR),
     "masking": _breaking("The masking of {field}"),
     "aliases": _reading("The list of other names for {field}"),
 }
@@ -130,7 +130,7 @@ Same = Callable[[tuple[str, ...], Any, Any], bool]
 def changed_settings(
     old: Mapping[str, Any],
     new: Mapping[str, Any],
-    meanings: Mapping[str, Meaning],
+    meanings: Mapping[str, SettingImpact],
     *,
     field: str | None = None,
     is_personal: bool = False,

@@ -7,8 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from lakelogic_dagster.contract import document
-from lakelogic_dagster.contract.section import as_typed
+from lakelogic_dagster.contract import yaml_document
+from lakelogic_dagster.contract.base import as_typed
 from lakelogic_dagster.errors import ContractError, LakeLogicError
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
@@ -29,7 +29,7 @@ def read_file(file: Path) -> Any:
         if file.suffix.lower() == ".json":
             raise LakeLogicError(f"{file}: not valid JSON: {error}. Repair it.") from None
     try:
-        found = document.from_file(file, may_be_empty=True)
+        found = yaml_document.from_file(file, may_be_empty=True)
     except ContractError as error:
         if "is a mapping of keys" in str(error):
             return None

@@ -8,21 +8,23 @@ from typing import Any
 
 from lakelogic_dagster.authoring.drafts import ContractDraft, table_name
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.governance.exchange import dbt, gx_suite, odcs_import
+from lakelogic_dagster.governance.exchange.contract_builder import ContractBuilder
+from lakelogic_dagster.governance.exchange.dbt import importer
 from lakelogic_dagster.governance.exchange.entries import Entries, NotCarried, read_file
-from lakelogic_dagster.governance.exchange.outline import Outline
+from lakelogic_dagster.governance.exchange.gx import importer as gx_suite
+from lakelogic_dagster.governance.exchange.odcs import importer as odcs_import
 from lakelogic_dagster.names import suggest, unused
 
 
 @dataclass
-class _Found:
+class _ForeignFile:
     what: str
     # By dataset, what fills its outline.
-    datasets: dict[str, Callable[[Outline], None]] = field(default_factory=dict)
+    datasets: dict[str, Callable[[ContractBuilder], None]] = field(default_factory=dict)
     # Keys of the file that belong to no dataset.
     rest: dict[str, Any] = field(default_factory=dict)
 
-    def add(self, name: object, carry: Callable[[Outline], None]) -> None:
+    def add(self, name: object, carry: Callable[[ContractBuilder], None]) -> None:
         self.datasets[unused(table_name(str(name)), {one.lower() for one in self.datasets})] = carry
 
 
@@ -39,19 +41,19 @@ def import_file(
             )
         drafts = []
         for name, own_name in chosen.items():
-            outline = Outline(name, sample)
-            found.datasets[own_name](outline)
-            outline.leave_rest(Entries(found.rest), "the file")
+            builder = ContractBuilder(name, sample)
+            found.datasets[own_name](builder)
+            builder.leave_rest(Entries(found.rest), "the file")
             if others := [other for other in found.datasets if other not in chosen.values()]:
                 advice = "a contract is for one. Pick it with --dataset, or give a folder as --output"
-                outline.leave_out(f"the file's other datasets ({', '.join(others)})", advice)
-            drafts.append(outline.draft(f"Imported from {file.name}, {found.what}."))
+                builder.leave_out(f"the file's other datasets ({', '.join(others)})", advice)
+            drafts.append(builder.draft(f"Imported from {file.name}, {found.what}."))
     except NotCarried as reason:
         raise LakeLogicError(f"{file}: {reason}.") from None
     return drafts
 
 
-def _chosen(file: Path, found: _Found, dataset: str | None, every: bool) -> dict[str, str]:
+def _chosen(file: Path, found: _ForeignFile, dataset: str | None, every: bool) -> dict[str, str]:
     """The name in the file, by the name to give."""
     names = list(found.datasets)
     if dataset is None:
@@ -61,19 +63,19 @@ def _chosen(file: Path, found: _Found, dataset: str | None, every: bool) -> dict
     raise LakeLogicError(f"{file}: it has no dataset '{dataset}'.{suggest(dataset, names, listed=50)}")
 
 
-def _recognised(file: Path, written: object) -> _Found:
+def _recognised(file: Path, written: object) -> _ForeignFile:
     keys = written if isinstance(written, Mapping) else {}
     if isinstance(keys.get("expectations"), list):
-        found = _Found("a Great Expectations suite")
+        found = _ForeignFile("a Great Expectations suite")
         name = keys.get("expectation_suite_name") or keys.get("name") or file.stem
         found.add(str(name).replace(".", "_"), functools.partial(gx_suite.carry_suite, written=keys))
         return found
     if keys.get("kind") == "DataContract" or "apiVersion" in keys:
         return _odcs(keys)
-    if any(isinstance(keys.get(kind), list) for kind in dbt.KINDS):
-        found, entries = _Found("a dbt schema"), Entries(keys)
-        for table in dbt.tables_in(entries):
-            found.add(Entries(table).name("name"), functools.partial(dbt.carry_table, written=table))
+    if any(isinstance(keys.get(kind), list) for kind in importer.KINDS):
+        found, entries = _ForeignFile("a dbt schema"), Entries(keys)
+        for table in importer.tables_in(entries):
+            found.add(Entries(table).name("name"), functools.partial(importer.carry_table, written=table))
         if not found.datasets:
             raise NotCarried("it has no model, seed, snapshot or source table to make a contract of")
         found.rest = entries.rest()
@@ -84,7 +86,7 @@ def _recognised(file: Path, written: object) -> _Found:
     )
 
 
-def _odcs(written: Mapping[str, Any]) -> _Found:
+def _odcs(written: Mapping[str, Any]) -> _ForeignFile:
     version = str(written.get("apiVersion"))
     if (
         not version.removeprefix("v").startswith("3.")
@@ -93,7 +95,7 @@ def _odcs(written: Mapping[str, Any]) -> _Found:
         raise NotCarried(
             f"it is a {written.get('kind')} of apiVersion {version}. Give an ODCS 3 DataContract"
         )
-    found = _Found(f"ODCS {version}")
+    found = _ForeignFile(f"ODCS {version}")
     for one in Entries(written).items("schema"):
         name = Entries(one, "an object of its schema").name("name", "physicalName")
         found.add(name, functools.partial(odcs_import.carry_object, file=written, written=one))

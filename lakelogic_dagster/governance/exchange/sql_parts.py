@@ -8,10 +8,10 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel
 
-from lakelogic_dagster.contract.section import as_typed
+from lakelogic_dagster.contract.base import as_typed
 from lakelogic_dagster.governance.exchange.entries import NotCarried, is_number, number
+from lakelogic_dagster.sql.binder.parser import parse, quoted_text
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.syntax import parse, quoted_text
 
 
 def literal(value: object) -> str:

@@ -19,7 +19,7 @@ _PULL = 8
 
 
 @dataclass(frozen=True)
-class Node:
+class LineageNode:
     # dataset, source or consumer.
     kind: str
     name: str
@@ -36,18 +36,18 @@ class Node:
 
 @dataclass(frozen=True)
 class Edge:
-    start: Node
-    end: Node
+    start: LineageNode
+    end: LineageNode
     # Whether rows flow along it, or it is only looked up in or waited for.
     carries_rows: bool
 
 
 @dataclass(frozen=True)
-class Picture:
+class LineageDiagram:
     width: float
     height: float
     # The top left corner of each.
-    nodes: dict[Node, tuple[float, float]]
+    nodes: dict[LineageNode, tuple[float, float]]
     # Each with its SVG path.
     edges: dict[Edge, str]
 
@@ -57,24 +57,26 @@ def edges_of(catalog: Catalog) -> list[Edge]:
 
 
 def _edges(contract: Contract) -> Iterator[Edge]:
-    own, source = Node("dataset", contract.name), contract.source
+    own, source = LineageNode("dataset", contract.name), contract.source
     if source.type == "database":
-        yield Edge(Node("source", source.table_name or f"query for {contract.name}"), own, True)
+        yield Edge(LineageNode("source", source.table_name or f"query for {contract.name}"), own, True)
     elif source.path and not source.table:
         yield Edge(
-            Node("source", "/".join(source.path.partition("?")[0].rstrip("/").split("/")[-2:])), own, True
+            LineageNode("source", "/".join(source.path.partition("?")[0].rstrip("/").split("/")[-2:])),
+            own,
+            True,
         )
     for link in (link for link in contract.links if not link.dataset):
-        yield Edge(Node("source", link.name), own, False)
+        yield Edge(LineageNode("source", link.name), own, False)
     for name in (name for name in contract.dependencies if name != contract.name):
-        yield Edge(Node("dataset", name), own, name == source.table)
+        yield Edge(LineageNode("dataset", name), own, name == source.table)
     for name in [*(one.name for one in contract.consumers), *(one.name for one in contract.downstream)]:
-        yield Edge(own, Node("consumer", name), True)
+        yield Edge(own, LineageNode("consumer", name), True)
 
 
-def picture(edges: Collection[Edge], names: Collection[str]) -> Picture:
+def picture(edges: Collection[Edge], names: Collection[str]) -> LineageDiagram:
     """Of these datasets and what touches them."""
-    wanted = dict.fromkeys(Node("dataset", name) for name in names)
+    wanted = dict.fromkeys(LineageNode("dataset", name) for name in names)
     shown = [edge for edge in edges if edge.start in wanted or edge.end in wanted]
     rank = _ranks(shown, wanted)
     # An edge that skips a column gets a lane through it, so that it passes behind no box.
@@ -98,10 +100,10 @@ def picture(edges: Collection[Edge], names: Collection[str]) -> Picture:
         for one, other in itertools.pairwise(route):
             bend, end = left[other] - _ACROSS / 2, f"{left[other]},{middle[other]}"
             parts.append(f"C{bend},{middle[one]} {bend},{middle[other]} {end}")
-            parts += [f"h{WIDTH}"] * (not isinstance(other, Node))
+            parts += [f"h{WIDTH}"] * (not isinstance(other, LineageNode))
         return " ".join(parts)
 
-    return Picture(
+    return LineageDiagram(
         max(left.values(), default=0) + WIDTH + _MARGIN,
         max(middle.values(), default=0) + HEIGHT / 2 + _MARGIN,
         {node: (left[node], middle[node] - HEIGHT / 2) for node in rank},
@@ -109,13 +111,13 @@ def picture(edges: Collection[Edge], names: Collection[str]) -> Picture:
     )
 
 
-def _ranks(edges: Collection[Edge], alone: Collection[Node]) -> dict[Node, int]:
-    before: dict[Node, list[Node]] = {node: [] for node in alone}
-    after: defaultdict[Node, list[Node]] = defaultdict(list)
+def _ranks(edges: Collection[Edge], alone: Collection[LineageNode]) -> dict[LineageNode, int]:
+    before: dict[LineageNode, list[LineageNode]] = {node: [] for node in alone}
+    after: defaultdict[LineageNode, list[LineageNode]] = defaultdict(list)
     for edge in edges:
         before.setdefault(edge.end, []).append(edge.start)
         after[edge.start].append(edge.end)
-    rank: dict[Node, int] = {}
+    rank: dict[LineageNode, int] = {}
     for node in graphlib.TopologicalSorter(before).static_order():
         rank[node] = max((rank[one] + 1 for one in before.get(node, ())), default=0)
     for node in (node for node in after if not before.get(node)):
@@ -137,7 +139,7 @@ def _middles(columns: list[list[Hashable]], routes: list[list[Hashable]]) -> dic
             # Only the last sweep leaves gaps, or the picture would grow with each.
             free, keeps_gaps = float(_MARGIN), sweep == _SWEEPS
             for item in items:
-                half = (HEIGHT if isinstance(item, Node) else _LANE) / 2
+                half = (HEIGHT if isinstance(item, LineageNode) else _LANE) / 2
                 middle[item] = round(max(free + half, wish[item] * keeps_gaps))
                 free = middle[item] + half + _DOWN
     return middle

@@ -13,18 +13,18 @@ import jinja2
 from markupsafe import Markup
 
 from lakelogic_dagster.contract.consumers import ConsumerContract
-from lakelogic_dagster.contract.descriptions import contact_text
+from lakelogic_dagster.contract.sections.descriptions import contact_text
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.governance.catalog import Dataset
 from lakelogic_dagster.governance.diff.comparison import ContractDiff, compare_sides
-from lakelogic_dagster.governance.diff.sides import Side, both_sides, load_side
-from lakelogic_dagster.governance.pages import lineage, prose
-from lakelogic_dagster.governance.pages.personal import PersonalColumn, personal_columns
+from lakelogic_dagster.governance.diff.loading import ContractVersion, both_sides, load_side
+from lakelogic_dagster.governance.pages import descriptions, lineage
+from lakelogic_dagster.governance.pages.personal_data import PersonalColumn, personal_columns
 from lakelogic_dagster.governance.pages.runs import MOST_RUNS, Runs
-from lakelogic_dagster.governance.promises import promises
-from lakelogic_dagster.governance.wording import listed
-from lakelogic_dagster.plan.consumers import consumer_rules
-from lakelogic_dagster.sources.locations import LocalLocation
+from lakelogic_dagster.governance.rule_descriptions import listed
+from lakelogic_dagster.governance.service_levels import promises
+from lakelogic_dagster.locations import LocalLocation
+from lakelogic_dagster.plan.compile.consumers import consumer_rules
 from lakelogic_dagster.storage.lake import Lake
 from lakelogic_dagster.storage.ledger.run_history import recent_runs
 
@@ -53,15 +53,17 @@ class Page:
         return sum(column.masking is None for column in self.personal)
 
     @cached_property
-    def rules(self) -> tuple[list[prose.ShownRule], ...]:
+    def rules(self) -> tuple[list[descriptions.ShownRule], ...]:
         """Those on each row, then those on the batch."""
-        wholes = [prose.shown_rule(rule, self.dataset) for rule in self.dataset.rules.dataset]
-        return prose.shown_row_rules(self.dataset), wholes
+        wholes = [descriptions.shown_rule(rule, self.dataset) for rule in self.dataset.rules.dataset]
+        return descriptions.shown_row_rules(self.dataset), wholes
 
-    def rules_of(self, consumer: ConsumerContract) -> list[prose.ShownRule]:
+    def rules_of(self, consumer: ConsumerContract) -> list[descriptions.ShownRule]:
         consequences = ("It is reported.", "The batch is held back.")
         return [
-            prose.shown_rule(rule, self.dataset, consequences[consumer.severity == rule.severity == "error"])
+            descriptions.shown_rule(
+                rule, self.dataset, consequences[consumer.severity == rule.severity == "error"]
+            )
             for rule in consumer_rules(consumer, self.dataset.contract).all
         ]
 
@@ -92,7 +94,7 @@ def build_site(contracts: Path, output: Path, *, lake: str | None, since: str | 
 
 
 def _rendered(
-    side: Side, output: Path, lake: Lake | None, since: str | None, diffs: Sequence[ContractDiff]
+    side: ContractVersion, output: Path, lake: Lake | None, since: str | None, diffs: Sequence[ContractDiff]
 ) -> dict[Path, str]:
     personal, edges = personal_columns(side.catalog), lineage.edges_of(side.catalog)
     diff_of = {diff.name: diff for diff in diffs if diff.is_notable}
@@ -137,7 +139,7 @@ def _templates() -> jinja2.Environment:
         today=datetime.datetime.now(datetime.UTC).date(),
         folder=_FOLDER,
         box=(lineage.WIDTH, lineage.HEIGHT),
-        prose=prose,
+        prose=descriptions,
         promises=promises,
         contact_text=contact_text,
     )

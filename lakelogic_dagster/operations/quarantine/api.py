@@ -10,30 +10,30 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
+from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.engines.registry import create_engine
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.operations.quarantine import sheets, views
+from lakelogic_dagster.operations.quarantine import edit_files, views
 from lakelogic_dagster.operations.quarantine.corrections import CorrectionsLike, read_corrections
 from lakelogic_dagster.operations.quarantine.selection import Filters, Selection, everything
-from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.project import Project
-from lakelogic_dagster.plan.rulebook import rulebook
-from lakelogic_dagster.plan.shape import RunStamp
+from lakelogic_dagster.plan import quarantine_columns as columns
+from lakelogic_dagster.plan.project import ContractProject
+from lakelogic_dagster.plan.rules.rule_set import rule_set
+from lakelogic_dagster.plan.source_shape import RunStamp
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
-from lakelogic_dagster.runtime.replay import admission
+from lakelogic_dagster.runtime.replay import eligibility
 from lakelogic_dagster.runtime.replay.corrections import Corrections
 from lakelogic_dagster.runtime.replay.replay import OnCommit, Replay, recover
 from lakelogic_dagster.runtime.replay.report import ReplayReport
-from lakelogic_dagster.runtime.runner import current_user
+from lakelogic_dagster.runtime.run import current_user
 from lakelogic_dagster.sources.databases import ConnectDuckDB
-from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Input
+from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.storage.lake import Lake, Targets
 from lakelogic_dagster.storage.ledger import manifests
-from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.entries import QuarantineEntry
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 
 
@@ -43,7 +43,7 @@ class Quarantine:
     `before`."""
 
     _contract: Contract
-    _project: Project
+    _project: ContractProject
     _lake: Lake
     # A name, or an engine that its caller has set up.
     _engine: str | Engine
@@ -64,7 +64,7 @@ class Quarantine:
     ) -> builtins.list[dict[str, Any]]:
         """A JSON-ready dict for each row. Personal values are hidden."""
         targets = self._targets()
-        with targets.turn():
+        with targets.exclusive():
             entries = Selection.of(filters).entries(_existing(targets), state)
         return views.listed(self._contract, entries)
 
@@ -73,9 +73,9 @@ class Quarantine:
     ) -> int:
         """Save the records as .csv, .xlsx, .parquet or .jsonl, to be corrected. Returns how many."""
         targets = self._targets()
-        with targets.turn():
+        with targets.exclusive():
             entries = Selection.of(filters).entries(_existing(targets), state)
-        sheets.write(Path(path), *views.exported(self._contract, entries))
+        edit_files.write(Path(path), *views.exported(self._contract, entries))
         return len(entries)
 
     def replay(
@@ -93,16 +93,16 @@ class Quarantine:
         """
         report = ReplayReport(self._contract.name, self._run_id or str(uuid.uuid4()), dry_run)
         targets, selection = self._targets(), Selection.of(filters)
-        with targets.turn():
+        with targets.exclusive():
             if not dry_run:
                 self._recover(targets, report.run_id)
-            held = _existing(targets)
-            entries, given = selection.entries(held), Corrections()
+            quarantine = _existing(targets)
+            entries, given = selection.entries(quarantine), Corrections()
             if not entries:
                 # A file or a run may well have had no bad row.
-                self._refuse_misspelt(replace(selection, source=None, run_id=None), held)
+                self._refuse_misspelt(replace(selection, source=None, run_id=None), quarantine)
             if corrections is not None:
-                given = read_corrections(corrections, self._contract, everything(held), self._lake)
+                given = read_corrections(corrections, self._contract, everything(quarantine), self._lake)
                 entries = [entry for entry in entries if entry.id in given.ids]
             report.not_active = given.settled
             if entries:
@@ -112,7 +112,7 @@ class Quarantine:
     def _replay(
         self,
         targets: Targets,
-        entries: Sequence[Entry],
+        entries: Sequence[QuarantineEntry],
         given: Corrections,
         force: bool,
         report: ReplayReport,
@@ -126,12 +126,12 @@ class Quarantine:
             contract, self._made_engine(), targets, stamp, report, links, given, force, self._on_commit
         )
         corrected = [given.applied(contract, entry)[0] for entry in entries]
-        for key, selected in admission.by_partition(contract, corrected, Guide.of(contract)).items():
+        for key, selected in eligibility.by_partition(contract, corrected, ReadOptions.of(contract)).items():
             replay.run(key, selected, self._finder(key))
 
-    def _refuse_misspelt(self, selection: Selection, held: QuarantineTable) -> None:
+    def _refuse_misspelt(self, selection: Selection, quarantine: QuarantineTable) -> None:
         if selection != Selection():
-            selection.refuse_misspelt(held, rulebook(self._contract).rows)
+            selection.refuse_misspelt(quarantine, rule_set(self._contract).rows)
 
     def _made_engine(self) -> Engine:
         return create_engine(self._engine) if isinstance(self._engine, str) else self._engine
@@ -147,10 +147,10 @@ class Quarantine:
         if (selection == Selection()) != all_rows:
             raise LakeLogicError("a discard is for good. Give filters, or else ask for all rows.")
         targets = self._targets()
-        with targets.turn():
+        with targets.exclusive():
             self._recover(targets, run_id)
-            if not (entries := selection.entries(held := _existing(targets))):
-                self._refuse_misspelt(selection, held)
+            if not (entries := selection.entries(quarantine := _existing(targets))):
+                self._refuse_misspelt(selection, quarantine)
             contract, stamp = (
                 _applying(self._contract, targets),
                 RunStamp(run_id, current_user()),
@@ -192,8 +192,8 @@ def _applying(own: Contract, targets: Targets) -> Contract:
 
 
 def _existing(targets: Targets) -> QuarantineTable:
-    if (held := QuarantineTable(targets.quarantine)).table.schema is None:
+    if (quarantine := QuarantineTable(targets.quarantine)).table.schema is None:
         raise LakeLogicError(
             f"{targets.quarantine}: there is no quarantine here. Check the lake, or publish a run first."
         )
-    return held.as_landed(manifests.read(targets.good.open()))
+    return quarantine.as_landed(manifests.read(targets.good.open()))

@@ -11,17 +11,23 @@ from typing import Any, TypeAlias
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.locations import locate
 from lakelogic_dagster.names import matches, suggest
-from lakelogic_dagster.operations.quarantine import repairs, sheets, views, workbooks
+from lakelogic_dagster.operations.quarantine import edit_files, malformed_records, views, workbooks
 from lakelogic_dagster.operations.quarantine.selection import refuse_unknown
-from lakelogic_dagster.plan.quarantine import ACTIVE, ID_COLUMN, RAW_COLUMN, SOURCE_COLUMN, STATE_COLUMN
+from lakelogic_dagster.plan.quarantine_columns import (
+    ACTIVE,
+    ID_COLUMN,
+    RAW_COLUMN,
+    SOURCE_COLUMN,
+    STATE_COLUMN,
+)
 from lakelogic_dagster.runtime.replay.corrections import Corrections, Record
-from lakelogic_dagster.sources import raw_records
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.locations import locate
-from lakelogic_dagster.sources.values import JsonNumber, as_text, native
+from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.values import raw_records
+from lakelogic_dagster.sources.values.python_values import JsonNumber, as_text, native
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.entries import QuarantineEntry
 
 # A file, or for each `_lakelogic_row_id` the new values of some columns.
 CorrectionsLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Mapping[str, Any]]
@@ -30,18 +36,18 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 def read_corrections(
-    given: CorrectionsLike, contract: Contract, entries: Iterable[Entry], lake: Lake
+    given: CorrectionsLike, contract: Contract, entries: Iterable[QuarantineEntry], lake: Lake
 ) -> Corrections:
     if isinstance(given, Mapping) and all(isinstance(cells, Mapping) for cells in given.values()):
         place, rows = "corrections", [{**cells, ID_COLUMN: key} for key, cells in given.items()]
     elif isinstance(given, str | os.PathLike):
         file = locate(os.fspath(given), Path(), lake.storage_options, SourceError)
-        place, rows = str(file), [dict(row) for row in sheets.read(file)]
+        place, rows = str(file), [dict(row) for row in edit_files.read(file)]
     else:
         raise SourceError("corrections: give a file, or a dict such as {row_id: {column: value}}.")
     if not all(isinstance(row.get(ID_COLUMN), str) for row in rows):
         raise SourceError(f"{place}: every row needs its {ID_COLUMN}. Start from an export, which has it.")
-    reader, ids, settled = _Reader(place, contract), set(), set()
+    reader, ids, settled = _CorrectionsReader(place, contract), set(), set()
     changes: defaultdict[Record, dict[str, Any]] = defaultdict(dict)
     for row, entry in _with_entries(rows, list(entries), place):
         if entry.state != ACTIVE:
@@ -57,12 +63,12 @@ def read_corrections(
 
 
 def _with_entries(
-    rows: Sequence[dict[str, Any]], entries: Sequence[Entry], place: str
-) -> list[tuple[dict[str, Any], Entry]]:
+    rows: Sequence[dict[str, Any]], entries: Sequence[QuarantineEntry], place: str
+) -> list[tuple[dict[str, Any], QuarantineEntry]]:
     """A table's rows get new ids with each version of it, so an export also finds them by their content."""
     by_id = {entry.id: entry for entry in entries}
     lost = [row for row in rows if row[ID_COLUMN].strip() not in by_id]
-    alike: defaultdict[object, list[Entry]] = defaultdict(list)
+    alike: defaultdict[object, list[QuarantineEntry]] = defaultdict(list)
     for entry in entries if lost else ():
         if entry.state == ACTIVE and not entry.is_masked:
             alike[entry.source, _content(entry.raw)].append(entry)
@@ -82,15 +88,15 @@ def _content(raw: Any) -> object:
         return raw
 
 
-class _Reader:
+class _CorrectionsReader:
     def __init__(self, place: str, contract: Contract) -> None:
-        self._place, self._guide = place, Guide.of(contract)
+        self._place, self._read_options = place, ReadOptions.of(contract)
         self._source_columns = views.source_columns(contract)
 
-    def _error(self, entry: Entry, problem: str) -> SourceError:
+    def _error(self, entry: QuarantineEntry, problem: str) -> SourceError:
         return SourceError(f"{self._place}: {entry.id}: {problem}")
 
-    def changes(self, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
+    def changes(self, entry: QuarantineEntry, row: Mapping[str, Any]) -> dict[str, Any]:
         """The cells that differ from the record's own. An empty one is a missing value."""
         current = entry.texts
         given = {
@@ -119,11 +125,11 @@ class _Reader:
             else changes
         )
 
-    def _cells_in(self, text: str, entry: Entry) -> dict[str, Any]:
+    def _cells_in(self, text: str, entry: QuarantineEntry) -> dict[str, Any]:
         if not entry.fault or not (entry.reading.dialect or entry.reading.sparse):
             raise self._error(entry, f"its {RAW_COLUMN} was changed. Correct its columns instead.")
         try:
-            cells = repairs.cells_in(text, entry.reading, self._guide)
+            cells = malformed_records.cells_in(text, entry.reading, self._read_options)
         except ValueError as error:
             raise self._error(entry, f"its {RAW_COLUMN} is still not {error}. Repair it.") from None
         return {name: _storable(value) for name, value in cells.items()}

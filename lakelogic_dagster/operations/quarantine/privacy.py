@@ -7,8 +7,8 @@ from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import matches
-from lakelogic_dagster.plan.flow import UNKNOWN_FIELDS
-from lakelogic_dagster.sources.personal_values import is_personal_text, personal_among
+from lakelogic_dagster.plan.flow.flow import UNKNOWN_FIELDS
+from lakelogic_dagster.sources.cells.pii_detection import is_personal_text, personal_among
 
 HIDDEN = "[hidden]"
 _SHORT_NUMBER = re.compile(r"[-+]?[0-9]{0,4}(?:\.[0-9]{0,2}0*)?|true|false", re.IGNORECASE)

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from lakelogic_dagster.datatypes import TIMESTAMP
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.names import suggest
-from lakelogic_dagster.plan.flow import DUPLICATE_DELIVERY, UNKNOWN_FIELDS
-from lakelogic_dagster.plan.quarantine import ACTIVE, DISCARDED, RELEASED, STATE_COLUMN
-from lakelogic_dagster.plan.row_rules import RowRule
-from lakelogic_dagster.sql import grammar
-from lakelogic_dagster.storage.quarantine.entries import RULE_FAILED, Entry, reason_name
+from lakelogic_dagster.plan.flow.flow import DUPLICATE_DELIVERY, UNKNOWN_FIELDS
+from lakelogic_dagster.plan.quarantine_columns import ACTIVE, DISCARDED, RELEASED, STATE_COLUMN
+from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
+from lakelogic_dagster.sql.types import grammar
+from lakelogic_dagster.storage.quarantine.entries import RULE_FAILED, QuarantineEntry, reason_name
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 
 ANY_STATE = "all"
@@ -65,7 +65,7 @@ class Selection:
             before=None if before is None else _moment(before),
         )
 
-    def takes(self, entry: Entry) -> bool:
+    def takes(self, entry: QuarantineEntry) -> bool:
         return (
             (self.row_ids is None or entry.id in self.row_ids)
             and (self.rule is None or any(_is_reason(self.rule, error) for error in entry.errors))
@@ -76,7 +76,7 @@ class Selection:
             and (self.before is None or entry.quarantined_at < self.before)
         )
 
-    def entries(self, held: QuarantineTable, state: str = ACTIVE) -> list[Entry]:
+    def entries(self, quarantine: QuarantineTable, state: str = ACTIVE) -> list[QuarantineEntry]:
         """In the order in which they were read."""
         if state not in _STATES:
             raise LakeLogicError(f"'{state}' is not a state.{suggest(state, _STATES)}")
@@ -84,14 +84,16 @@ class Selection:
         def has_state(rows: pa.Table) -> pa.Array:
             return pc.is_in(rows[STATE_COLUMN], pa.array(_STATES if state == ANY_STATE else [state]))
 
-        found = list(filter(self.takes, held.entries(has_state)))
+        found = list(filter(self.takes, quarantine.entries(has_state)))
         if self.row_ids and (missing := self.row_ids.difference(entry.id for entry in found)):
-            refuse_unknown(missing.difference(entry.id for entry in everything(held)), held.table.target)
+            refuse_unknown(
+                missing.difference(entry.id for entry in everything(quarantine)), quarantine.table.target
+            )
         return sorted(found, key=lambda entry: (*entry.position, entry.id))
 
-    def refuse_misspelt(self, held: QuarantineTable, rules: Iterable[RowRule]) -> None:
+    def refuse_misspelt(self, quarantine: QuarantineTable, rules: Iterable[PlannedRowRule]) -> None:
         """For a selection that found nothing: a filter must at least mean something in this quarantine."""
-        entries, declared = list(everything(held)), list(rules)
+        entries, declared = list(everything(quarantine)), list(rules)
         errors = {*(one.reason for one in declared), *(error for one in entries for error in one.errors)}
         categories = {
             *(one.category for one in declared),
@@ -108,13 +110,13 @@ class Selection:
             if wanted is None or wanted in choices or any(map(Selection(**{name: wanted}).takes, entries)):
                 continue
             raise LakeLogicError(
-                f"{held.table.target}: no quarantined row has the {name} '{wanted}'."
+                f"{quarantine.table.target}: no quarantined row has the {name} '{wanted}'."
                 f"{suggest(wanted, sorted(choices)) or ' List the rows to see what they have.'}"
             )
 
 
-def everything(held: QuarantineTable) -> Iterator[Entry]:
-    return held.entries(lambda rows: rows[STATE_COLUMN].is_valid())
+def everything(quarantine: QuarantineTable) -> Iterator[QuarantineEntry]:
+    return quarantine.entries(lambda rows: rows[STATE_COLUMN].is_valid())
 
 
 def refuse_unknown(ids: Iterable[str], place: object) -> None:

@@ -11,9 +11,9 @@ from lakelogic_dagster.operations.quarantine.privacy import (
     discreet_rows,
     discreet_text,
 )
-from lakelogic_dagster.plan import quarantine as columns
+from lakelogic_dagster.plan import quarantine_columns as columns
 from lakelogic_dagster.plan.loading import plan_without_data
-from lakelogic_dagster.storage.quarantine.entries import RULE_FAILED, Entry
+from lakelogic_dagster.storage.quarantine.entries import RULE_FAILED, QuarantineEntry
 
 _LEADING = (columns.ID_COLUMN, columns.ONE_TEXT)
 _TRAILING = (columns.SOURCE_COLUMN, columns.ROW_COLUMN, columns.STATE_COLUMN, columns.RESOLUTION_COLUMN)
@@ -38,7 +38,9 @@ def source_columns(contract: Contract) -> list[str]:
     return list(dict.fromkeys([*plan.source_types, *(field.name for field in plan.absent)]))
 
 
-def exported(contract: Contract, entries: Sequence[Entry]) -> tuple[list[str], list[dict[str, str | None]]]:
+def exported(
+    contract: Contract, entries: Sequence[QuarantineEntry]
+) -> tuple[list[str], list[dict[str, str | None]]]:
     """The columns' names and the rows. A required field that no record has gets a column to fill in."""
     names: dict[str, None] = {}
     rows = []
@@ -57,7 +59,7 @@ def exported(contract: Contract, entries: Sequence[Entry]) -> tuple[list[str], l
     return list(dict.fromkeys([*_LEADING, *names, *absent, *_TRAILING, columns.RAW_COLUMN])), rows
 
 
-def listed(contract: Contract, entries: Sequence[Entry]) -> list[dict[str, Any]]:
+def listed(contract: Contract, entries: Sequence[QuarantineEntry]) -> list[dict[str, Any]]:
     labelled = {name for entry in entries for name in (*entry.reading.labels, *entry.reading.masked)}
     personal = [*labelled, *(field.name for field in contract.fields if field.is_personal)]
     rows = [(_cells(contract, entry), entry.errors) for entry in entries]
@@ -65,7 +67,7 @@ def listed(contract: Contract, entries: Sequence[Entry]) -> list[dict[str, Any]]
     return [_listed(entry, record) for entry, record in zip(entries, records, strict=True)]
 
 
-def _cells(contract: Contract, entry: Entry) -> dict[str, str | None]:
+def _cells(contract: Contract, entry: QuarantineEntry) -> dict[str, str | None]:
     """A malformed record is one cell, without a name."""
     has_personal = any(field.is_personal for field in contract.fields) or bool(entry.reading.masked)
     # A step may move a personal value into any column, and an undeclared column may hold anything.
@@ -87,7 +89,7 @@ def _discreet_folder(part: str) -> str:
     return f"{column}={discreet_name(value)}" if equals else part
 
 
-def _listed(entry: Entry, cells: dict[str, Any]) -> dict[str, Any]:
+def _listed(entry: QuarantineEntry, cells: dict[str, Any]) -> dict[str, Any]:
     is_whole = entry.fault and not entry.correction
     record = cells[""] if is_whole else {discreet_name(name): text for name, text in cells.items()}
     return {

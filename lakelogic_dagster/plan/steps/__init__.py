@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from lakelogic_dagster.contract.document import KeyPath
 from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.contract.yaml_document import KeyPath
 from lakelogic_dagster.names import unused
-from lakelogic_dagster.plan.flow import Flow
+from lakelogic_dagster.plan.flow.flow import Flow
 from lakelogic_dagster.plan.steps import aggregating, columns, joining, multiplying, removing, values
 
 
 @dataclass(frozen=True)
-class Kind:
+class StepKind:
     # `columns` changes no row count. `rows` is a line of the ledger. `query` also puts out rows of its own.
     changes: Literal["columns", "rows", "query"]
     # Takes the flow and the step's settings; one that changes rows also takes its name in the ledger.
@@ -23,39 +23,39 @@ class Kind:
     mends_nothing: bool = False
 
 
-KINDS: dict[str, Kind] = {
-    "rename": Kind("columns", columns.rename),
-    "select": Kind("columns", columns.select),
-    "drop": Kind("columns", columns.drop),
-    "cast": Kind("columns", columns.cast, repairs=True, mends_nothing=True),
-    "trim": Kind("columns", values.trim, repairs=True, mends_nothing=True),
-    "lower": Kind("columns", values.lower, repairs=True),
-    "upper": Kind("columns", values.upper, repairs=True),
-    "coalesce": Kind("columns", values.coalesce, repairs=True, mends_nothing=True),
-    "map_values": Kind("columns", values.map_values, repairs=True),
-    "split": Kind("columns", values.split),
-    "json_extract": Kind("columns", values.json_extract),
-    "extraction": Kind("columns", values.extract),
-    "derive": Kind("columns", values.derive),
-    "bucket": Kind("columns", values.bucket),
-    "date_diff": Kind("columns", values.date_diff),
-    "lookup": Kind("columns", joining.lookup),
-    "filter": Kind("rows", removing.filter_rows),
-    "deduplicate": Kind("rows", removing.deduplicate),
-    "deduplicate_by_latest": Kind("rows", removing.keep_latest),
-    "join": Kind("rows", joining.join),
-    "explode": Kind("rows", multiplying.explode),
-    "date_range_explode": Kind("rows", multiplying.explode_dates),
-    "unpivot": Kind("rows", multiplying.unpivot),
-    "sql": Kind("query", aggregating.run_sql),
-    "rollup": Kind("query", aggregating.rollup),
-    "pivot": Kind("query", aggregating.pivot),
+KINDS: dict[str, StepKind] = {
+    "rename": StepKind("columns", columns.rename),
+    "select": StepKind("columns", columns.select),
+    "drop": StepKind("columns", columns.drop),
+    "cast": StepKind("columns", columns.cast, repairs=True, mends_nothing=True),
+    "trim": StepKind("columns", values.trim, repairs=True, mends_nothing=True),
+    "lower": StepKind("columns", values.lower, repairs=True),
+    "upper": StepKind("columns", values.upper, repairs=True),
+    "coalesce": StepKind("columns", values.coalesce, repairs=True, mends_nothing=True),
+    "map_values": StepKind("columns", values.map_values, repairs=True),
+    "split": StepKind("columns", values.split),
+    "json_extract": StepKind("columns", values.json_extract),
+    "extraction": StepKind("columns", values.extract),
+    "derive": StepKind("columns", values.derive),
+    "bucket": StepKind("columns", values.bucket),
+    "date_diff": StepKind("columns", values.date_diff),
+    "lookup": StepKind("columns", joining.lookup),
+    "filter": StepKind("rows", removing.filter_rows),
+    "deduplicate": StepKind("rows", removing.deduplicate),
+    "deduplicate_by_latest": StepKind("rows", removing.keep_latest),
+    "join": StepKind("rows", joining.join),
+    "explode": StepKind("rows", multiplying.explode),
+    "date_range_explode": StepKind("rows", multiplying.explode_dates),
+    "unpivot": StepKind("rows", multiplying.unpivot),
+    "sql": StepKind("query", aggregating.run_sql),
+    "rollup": StepKind("query", aggregating.rollup),
+    "pivot": StepKind("query", aggregating.pivot),
 }
 
 
 @dataclass(frozen=True)
 class PlannedStep:
-    kind: Kind
+    kind: StepKind
     settings: Any
     # Its kind, numbered if the contract has several of it.
     name: str
@@ -63,7 +63,7 @@ class PlannedStep:
     is_post: bool
 
     def apply(self, flow: Flow) -> None:
-        flow.provenance.note_names(flow.columns)
+        flow.column_lineage.note_names(flow.columns)
         if self.kind.changes == "columns":
             self.kind.apply(flow, self.settings)
             flow.note_column_step(self.name)

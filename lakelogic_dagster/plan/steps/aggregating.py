@@ -5,16 +5,17 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from lakelogic_dagster.contract import steps
+from lakelogic_dagster.contract.sections import steps
 from lakelogic_dagster.names import matches, suggest
-from lakelogic_dagster.plan.flow import Flow, find_column
+from lakelogic_dagster.plan.flow.flow import Flow, find_column
 from lakelogic_dagster.plan.steps.constants import or_default
-from lakelogic_dagster.sql import ops, syntax
-from lakelogic_dagster.sql.binding import bind_query
-from lakelogic_dagster.sql.builder import Table
+from lakelogic_dagster.sql.binder import parser
+from lakelogic_dagster.sql.binder.bind import bind_query
+from lakelogic_dagster.sql.binder.parser import quoted_name, quoted_text
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.relations import Combine, Group, Join, Relation, Unnest, Values
-from lakelogic_dagster.sql.syntax import quoted_name, quoted_text
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.builder import NamedRelation
+from lakelogic_dagster.sql.ir.relations import Combine, Group, Join, Relation, Unnest, Values
 
 
 def run_sql(flow: Flow, sql: str, name: str) -> None:
@@ -30,7 +31,7 @@ def run_sql(flow: Flow, sql: str, name: str) -> None:
 
 def _sparing_deletes(sql: str, flow: Flow) -> exp.Expr:
     """As in a filter, a delete that lacks the values for a plain query's WHERE is kept."""
-    tree, source = syntax.parse(sql), flow.contract.source
+    tree, source = parser.parse(sql), flow.contract.source
     if flow.is_delete == ops.FALSE or not (isinstance(tree, exp.Select) and tree.args.get("where")):
         return tree
     table = tree.args["from_"].this if tree.args.get("from_") else None
@@ -39,14 +40,14 @@ def _sparing_deletes(sql: str, flow: Flow) -> exp.Expr:
         return tree
     operation = f"{quoted_name(table.alias_or_name)}.{quoted_name(flow.name_of(source.cdc_op_field or ''))}"
     values = ", ".join(quoted_text(str(one)) for one in source.cdc_delete_values)
-    kept = syntax.parse(f"coalesce(NULL, CAST({operation} AS VARCHAR) IN ({values}))").copy()
+    kept = parser.parse(f"coalesce(NULL, CAST({operation} AS VARCHAR) IN ({values}))").copy()
     spared = tree.copy()
     next(kept.find_all(exp.Null)).replace(spared.args["where"].this.copy())
     spared.args["where"].set("this", kept)
     return spared
 
 
-def spelled_as_fields(table: Table, flow: Flow) -> Table:
+def spelled_as_fields(table: NamedRelation, flow: Flow) -> NamedRelation:
     spelling: dict[str, str] = {}
     for name in table.columns:
         field = next(iter(matches(name, flow.fields)), name)
@@ -78,7 +79,7 @@ def _grouped(flow: Flow, keys: tuple[str, ...], outputs: list[tuple[str, str]], 
 
 def _embedded(sql: str) -> str:
     """One expression, safe to put inside a query."""
-    syntax.parse(sql)
+    parser.parse(sql)
     return f"({sql}\n)"
 
 

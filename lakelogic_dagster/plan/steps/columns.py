@@ -1,12 +1,12 @@
 """Steps that name, choose and type columns."""
 
-from lakelogic_dagster.contract import steps
+from lakelogic_dagster.contract.sections import steps
 from lakelogic_dagster.datatypes import NULL, parse_type
 from lakelogic_dagster.names import matches
-from lakelogic_dagster.plan.flow import Flow
+from lakelogic_dagster.plan.flow.flow import Flow
 from lakelogic_dagster.plan.steps.constants import alternatives
-from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.errors import SqlError
+from lakelogic_dagster.sql.ir import ops
 
 
 def rename(flow: Flow, step: steps.Rename) -> None:
@@ -41,11 +41,11 @@ def _never_together(flow: Flow, first: str, second: str) -> bool:
     return len(spellings) == 2 and all(None in pair for pair in zip(*spellings, strict=True))
 
 
-def select(flow: Flow, step: steps.Columns) -> None:
+def select(flow: Flow, step: steps.ColumnsStep) -> None:
     flow.columns = {name: flow.columns[name] for name in map(flow.name_of, step.columns)}
 
 
-def drop(flow: Flow, step: steps.Columns) -> None:
+def drop(flow: Flow, step: steps.ColumnsStep) -> None:
     dropped = set(map(flow.name_of, step.columns))
     flow.columns = {name: column for name, column in flow.columns.items() if name not in dropped}
 

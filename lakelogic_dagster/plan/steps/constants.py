@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lakelogic_dagster.contract.section import as_typed
+from lakelogic_dagster.contract.base import as_typed
 from lakelogic_dagster.datatypes import NULL, TEXT
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.coercion import cast, unify
-from lakelogic_dagster.sql.expressions import Expr, Literal
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr, Literal
+from lakelogic_dagster.sql.types.coercion import cast, unify
 
 
 def as_text(value: Any) -> Expr:

@@ -1,24 +1,24 @@
 """Steps that bring in columns of a link."""
 
-from lakelogic_dagster.contract import steps
+from lakelogic_dagster.contract.sections import steps
 from lakelogic_dagster.datatypes import INT64, TEXT
-from lakelogic_dagster.plan.flow import Flow, find_column
+from lakelogic_dagster.plan.flow.flow import Flow, find_column
 from lakelogic_dagster.plan.model import Precondition
 from lakelogic_dagster.plan.steps.constants import or_default
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.builder import Builder, Table
-from lakelogic_dagster.sql.expressions import Aggregate, Column, SortKey
 from lakelogic_dagster.sql.functions.conditional import compare
-from lakelogic_dagster.sql.relations import Join
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.builder import Builder, NamedRelation
+from lakelogic_dagster.sql.ir.expressions import Aggregate, Column, SortKey
+from lakelogic_dagster.sql.ir.relations import Join
 
 
-def _joined(flow: Flow, step: steps.Match, kind: str, wanted: dict[str, str]) -> tuple[Table, Column]:
+def _joined(flow: Flow, step: steps.Match, kind: str, wanted: dict[str, str]) -> tuple[NamedRelation, Column]:
     """Join the rows with a link. Returns the wanted columns by their new names, and its key as compared.
 
     A link's types may be inferred, so text is matched with its text, and a field reads its text too.
     """
     link, on = flow.link(step.reference), flow.column(step.on)
-    keys = flow.provenance.comparable(on, flow.link_column(link, step.key, as_written=on.type == TEXT))
+    keys = flow.column_lineage.comparable(on, flow.link_column(link, step.key, as_written=on.type == TEXT))
     ours, theirs = compare("eq", *keys).children
     values = [
         flow.link_column(link, old, as_written=flow.spelled(new) in flow.fields)
@@ -28,10 +28,10 @@ def _joined(flow: Flow, step: steps.Match, kind: str, wanted: dict[str, str]) ->
     *columns, key = keyed.columns
     condition = ops.test("eq", flow.rows.add(ours), key)
     flow.rows.reset(Join(kind, flow.rows.relation, keyed, condition))
-    return Table(keyed, dict(zip(wanted, columns, strict=True))), key
+    return NamedRelation(keyed, dict(zip(wanted, columns, strict=True))), key
 
 
-def lookup(flow: Flow, step: steps.Lookup) -> None:
+def lookup(flow: Flow, step: steps.LookupStep) -> None:
     link, key = _joined(flow, step, "left", {step.field: step.value})
     flow.assign(step.field, or_default(link.columns[step.field], step.default_value))
 
@@ -46,7 +46,7 @@ def lookup(flow: Flow, step: steps.Lookup) -> None:
     flow.preconditions.append(Precondition(repeated, message))
 
 
-def join(flow: Flow, step: steps.Join, name: str) -> None:
+def join(flow: Flow, step: steps.JoinStep, name: str) -> None:
     """Always an outer join, so that the rows that an inner one would lose can be counted."""
     flow.claim(name, reshapes=True)
     adds_link_rows = step.type in ("right", "full")

@@ -1,17 +1,18 @@
 """Steps that turn a row into several. One that gives none is removed, apart from the rows gained."""
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.contract import steps
+from lakelogic_dagster.contract.sections import steps
 from lakelogic_dagster.datatypes import DATE, INT64, TEXT, TIMESTAMP, Kind
-from lakelogic_dagster.plan.flow import MISMATCH, Flow
+from lakelogic_dagster.plan.flow.flow import MISMATCH, Flow
 from lakelogic_dagster.plan.steps.constants import alternatives
 from lakelogic_dagster.plan.steps.values import typed
-from lakelogic_dagster.sql import calendar, ops
-from lakelogic_dagster.sql.coercion import as_instant, cast
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Column, Expr, Literal
 from lakelogic_dagster.sql.functions import apply
-from lakelogic_dagster.sql.relations import Unnest
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Column, Expr, Literal
+from lakelogic_dagster.sql.ir.relations import Unnest
+from lakelogic_dagster.sql.types import calendar
+from lakelogic_dagster.sql.types.coercion import as_instant, cast
 
 # A placeholder such as 9999-12-31 would otherwise turn one row into millions.
 _MOST_DATES = 100_000

@@ -1,18 +1,19 @@
 """Steps that take rows out. A row that is bound for quarantine as malformed or mistyped stays for it."""
 
-from lakelogic_dagster.contract import steps
+from lakelogic_dagster.contract.sections import steps
 from lakelogic_dagster.datatypes import INT64, TEXT
-from lakelogic_dagster.plan.flow import Flow
-from lakelogic_dagster.plan.judging import as_test
-from lakelogic_dagster.plan.shape import INPUT
-from lakelogic_dagster.plan.stages import Duplicates
-from lakelogic_dagster.plan.writes.increments import undeclared
-from lakelogic_dagster.plan.writes.keyed import sortable
-from lakelogic_dagster.sql import ops, sort_keys
-from lakelogic_dagster.sql.expressions import Aggregate, SortKey
+from lakelogic_dagster.plan.flow.flow import Flow
+from lakelogic_dagster.plan.flow.row_checks import as_test
+from lakelogic_dagster.plan.flow.stages import Duplicates
+from lakelogic_dagster.plan.source_shape import INPUT
+from lakelogic_dagster.plan.writes.incremental import undeclared
+from lakelogic_dagster.plan.writes.stored_rows import sortable
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Aggregate, SortKey
+from lakelogic_dagster.sql.types import sort_keys
 
 
-def filter_rows(flow: Flow, step: steps.Filter, name: str) -> None:
+def filter_rows(flow: Flow, step: steps.FilterStep, name: str) -> None:
     flow.claim(name)
     # A delete lacks the values to filter by.
     kept = ops.coalesce(as_test(flow.expression(step.sql), flow), flow.is_delete)
@@ -38,7 +39,7 @@ def deduplicate(flow: Flow, step: steps.Deduplicate, name: str) -> None:
     if (load := flow.stamp.load) and load.keeps_duplicates:
         flow.remove(ops.FALSE, [competes])
         return
-    delivery = [flow.carried[INPUT.name]] if flow.contract.applies_files_in_turn and flow.carried else []
+    delivery = [flow.carried[INPUT.name]] if flow.contract.applies_files_in_order and flow.carried else []
     partition = (*map(sortable, keys.values()), *delivery, competes)
     before = set(flow.rows.relation.columns)
     wanted = [

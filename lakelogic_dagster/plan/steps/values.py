@@ -1,22 +1,24 @@
 """Steps that compute a column from others of the same row."""
 
-from lakelogic_dagster.contract import steps
+from lakelogic_dagster.contract.sections import steps
 from lakelogic_dagster.datatypes import FLOAT, NULL, TEXT, TIMESTAMP, DataType, parse_type
 from lakelogic_dagster.names import matches
-from lakelogic_dagster.plan.flow import Flow
+from lakelogic_dagster.plan.flow.flow import Flow
 from lakelogic_dagster.plan.steps.constants import alternatives, as_text, of_one_type, or_default
-from lakelogic_dagster.sql import grammar, ops, patterns
-from lakelogic_dagster.sql.coercion import cast, unify
-from lakelogic_dagster.sql.expressions import Expr, Literal
+from lakelogic_dagster.sql import regex
 from lakelogic_dagster.sql.functions import apply
 from lakelogic_dagster.sql.functions.conditional import compare
-from lakelogic_dagster.sql.parsing_text import means_missing
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr, Literal
+from lakelogic_dagster.sql.types import grammar
+from lakelogic_dagster.sql.types.coercion import cast, unify
+from lakelogic_dagster.sql.types.from_text import means_missing
 
 _WHITESPACE = "".join(chr(point) for point in range(0x3001) if chr(point).isspace())
 _BOUNDS = {"lt": "lt", "lte": "le", "gt": "gt", "gte": "ge", "eq": "eq"}
 
 
-def _respell(flow: Flow, step: steps.Fields, function: str, *args: Expr) -> None:
+def _respell(flow: Flow, step: steps.FieldsStep, function: str, *args: Expr) -> None:
     for name in map(flow.name_of, step.fields):
         # A number or a date has no spaces and no case.
         if flow.columns[name].type in (TEXT, NULL):
@@ -27,11 +29,11 @@ def trim(flow: Flow, step: steps.Trim) -> None:
     _respell(flow, step, {"both": "trim", "left": "ltrim", "right": "rtrim"}[step.side], ops.lit(_WHITESPACE))
 
 
-def lower(flow: Flow, step: steps.Fields) -> None:
+def lower(flow: Flow, step: steps.FieldsStep) -> None:
     _respell(flow, step, "lower")
 
 
-def upper(flow: Flow, step: steps.Fields) -> None:
+def upper(flow: Flow, step: steps.FieldsStep) -> None:
     _respell(flow, step, "upper")
 
 
@@ -83,7 +85,7 @@ def extract(flow: Flow, step: steps.Extraction) -> None:
     """The first group of a pattern's first match, or the match if it has no group."""
     text = cast(flow.column(step.text_column), TEXT)
     for name, pattern in step.patterns.items():
-        flow.assign(name, ops.extract(text, pattern, min(patterns.translate(pattern).groups, 1)))
+        flow.assign(name, ops.extract(text, pattern, min(regex.translate(pattern).groups, 1)))
 
 
 def derive(flow: Flow, step: steps.Derive) -> None:
@@ -96,7 +98,7 @@ def typed(flow: Flow, name: str, datatype: DataType) -> Expr:
     return flow.read_as(flow.name_of(name), datatype, str(datatype)) if column.type == TEXT else column
 
 
-def bucket(flow: Flow, step: steps.Bucket) -> None:
+def bucket(flow: Flow, step: steps.BucketStep) -> None:
     bounds = [
         {op: getattr(one, key) for key, op in _BOUNDS.items() if getattr(one, key) is not None}
         for one in step.bins

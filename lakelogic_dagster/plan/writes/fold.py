@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.plan.model import ROWS
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, RECORD
-from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import duplicates, keyed
-from lakelogic_dagster.plan.writes.change_rows import Status
-from lakelogic_dagster.plan.writes.duplicates import has_status
-from lakelogic_dagster.plan.writes.keyed import FILE, Rows, holds
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.builder import Builder, Names
-from lakelogic_dagster.sql.expressions import Column, Expr
-from lakelogic_dagster.sql.printing import to_text
-from lakelogic_dagster.sql.relations import Combine, Join, Relation, Scan
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN, RECORD
+from lakelogic_dagster.plan.writes import change_log_columns as log
+from lakelogic_dagster.plan.writes import deduplication, stored_rows
+from lakelogic_dagster.plan.writes.change_log_columns import DeliveryStatus
+from lakelogic_dagster.plan.writes.deduplication import has_status
+from lakelogic_dagster.plan.writes.stored_rows import FILE, StoredRows, holds
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory
+from lakelogic_dagster.sql.ir.expressions import Column, Expr
+from lakelogic_dagster.sql.ir.relations import Combine, Join, Relation, Scan
+from lakelogic_dagster.sql.types.to_text import to_text
 
 
 @dataclass(frozen=True)
@@ -77,17 +77,20 @@ class Fold:
     """The stored rows come first among those that are read, and have no status."""
 
     def __init__(self, contract: Contract, schema: Schema, settings: FoldSettings) -> None:
-        self.contract, self.schema, self.settings, self.names = contract, schema, settings, Names()
-        self.table = table = Rows({**schema, **log.LOGGED, **log.PLACED})
+        self.contract, self.schema, self.settings, self.names = contract, schema, settings, ColumnFactory()
+        self.table = table = StoredRows({**schema, **log.LOGGED, **log.PLACED})
         self.key: list[Expr] = [table[name] for name in contract.business_key]
-        self.is_stored, self.is_new = ops.is_null(table[log.STATUS]), has_status(table, [Status.NEW])
+        self.is_stored, self.is_new = ops.is_null(table[log.STATUS]), has_status(table, [DeliveryStatus.NEW])
         self.is_quarantined = holds("eq", table[log.KIND], log.QUARANTINED)
-        self.arrival = keyed.ascending(table[log.RANK], table[log.ROW], RECORD)
+        self.arrival = stored_rows.ascending(table[log.RANK], table[log.ROW], RECORD)
         relation: Relation = table.scan
-        is_live, was_live = (has_status(table, [Status.KEPT, one]) for one in (Status.NEW, Status.DROPPED))
+        is_live, was_live = (
+            has_status(table, [DeliveryStatus.KEPT, one])
+            for one in (DeliveryStatus.NEW, DeliveryStatus.DROPPED)
+        )
         if settings.has_claims:
-            relation, is_lost = duplicates.with_losses(table, duplicates.LOSERS)
-            relation, was_lost = duplicates.with_losses(table, duplicates.EARLIER_LOSERS, relation)
+            relation, is_lost = deduplication.with_losses(table, deduplication.LOSERS)
+            relation, was_lost = deduplication.with_losses(table, deduplication.EARLIER_LOSERS, relation)
             is_live, was_live = (
                 ops.all_of(is_live, ops.not_(is_lost)),
                 ops.all_of(was_live, ops.not_(was_lost)),
@@ -101,7 +104,7 @@ class Fold:
         touching = Builder(self._rows, self.names)
         touching.filter(self._touches)
         keys = touching.select(self.key)
-        return Join(kind, relation, keys, keyed.same(zip(self.key, keys.columns, strict=True)))
+        return Join(kind, relation, keys, stored_rows.same(zip(self.key, keys.columns, strict=True)))
 
     @property
     def touched(self) -> Builder:
@@ -127,22 +130,24 @@ class Fold:
         is_missing: Expr = ops.FALSE
         if settings.last_snapshot is not None:
             is_missing = rows.add(
-                holds("lt", keyed.greatest_over(table[log.LAST], seen), settings.last_snapshot)
+                holds("lt", stored_rows.greatest_over(table[log.LAST], seen), settings.last_snapshot)
             )
         if not settings.has_sweeps:
             return Presence(ops.lit(0), ops.FALSE, is_missing)
-        returns = keyed.neighbour("lead", table[log.FIRST], seen, self.arrival)
+        returns = stored_rows.neighbour("lead", table[log.FIRST], seen, self.arrival)
         leaves = rows.add(
             ops.all_of(
                 is_live, ops.not_null(table[log.SWEEP]), ops.not_(holds("ge", table[log.SWEEP], returns))
             )
         )
-        life = ops.integer("subtract", keyed.count_so_far(leaves, seen, self.arrival), ops.when(leaves, 1, 0))
+        life = ops.integer(
+            "subtract", stored_rows.count_so_far(leaves, seen, self.arrival), ops.when(leaves, 1, 0)
+        )
         return Presence(rows.add(life), leaves, is_missing)
 
     def is_unexplained(self, is_accepted: Expr) -> Expr:
         """For a stored row whose key has no row left: whether it goes. `is_accepted` marks the log's rows."""
-        return ops.TRUE if self.settings.is_exact else keyed.any_over(is_accepted, self.key)
+        return ops.TRUE if self.settings.is_exact else stored_rows.any_over(is_accepted, self.key)
 
     def write(
         self,
@@ -171,7 +176,7 @@ class Fold:
         keeping.filter(flagged["kept"])
         listing.filter(ops.any_of(flagged["superseded"], flagged["doubtful"]))
         return KeyedWrite(
-            keyed.in_order(result, position),
+            stored_rows.in_order(result, position),
             counting.select(counts[one] for one in aggregates),
             tuple(flags),
             keeping.select(rest[len(origin) + len(flags) :]),
@@ -184,15 +189,20 @@ def without_repeats(contract: Contract, schema: Schema) -> Relation:
     fold = Fold(contract, schema, FoldSettings())
     table, key, order = fold.table, fold.key, fold.arrival
     rows = Builder(table.scan, fold.names)
-    compared: Sequence[str] = [*keyed.content_columns(contract, schema), log.KIND, log.SLOT, log.SETTING]
-    content = rows.add(keyed.as_text(table[name] for name in compared))
-    is_same = holds("eq", content, keyed.neighbour("lag", content, key, order))
-    is_back = holds("lt", keyed.neighbour("lag", table[log.SWEEP], key, order), table[log.FIRST])
+    compared: Sequence[str] = [
+        *stored_rows.content_columns(contract, schema),
+        log.KIND,
+        log.SLOT,
+        log.SETTING,
+    ]
+    content = rows.add(stored_rows.as_text(table[name] for name in compared))
+    is_same = holds("eq", content, stored_rows.neighbour("lag", content, key, order))
+    is_back = holds("lt", stored_rows.neighbour("lag", table[log.SWEEP], key, order), table[log.FIRST])
     may_go = ops.all_of(ops.not_null(table[log.SLOT]), ops.not_(table[log.OVERRULES]))
     repeats = rows.add(ops.all_of(may_go, is_same, ops.not_(is_back)))
-    run = [*key, rows.add(keyed.count_so_far(ops.not_(repeats), key, order))]
+    run = [*key, rows.add(stored_rows.count_so_far(ops.not_(repeats), key, order))]
     last = {log.UNTIL: ops.coalesce(table[log.UNTIL], table[DELIVERY_COLUMN]), log.ROW: table[log.ROW]}
-    made = {name: rows.add(keyed.pick("last", value, run, order)) for name, value in last.items()}
+    made = {name: rows.add(stored_rows.pick("last", value, run, order)) for name, value in last.items()}
     rows.filter(ops.not_(repeats))
-    rows.reset(keyed.in_order(rows.relation, RECORD))
+    rows.reset(stored_rows.in_order(rows.relation, RECORD))
     return rows.select(made.get(name, table[name]) for name in {**schema, **log.LOGGED})

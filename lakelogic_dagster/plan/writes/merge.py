@@ -2,14 +2,14 @@
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import TEXT, TIMESTAMP, Schema
-from lakelogic_dagster.plan.shape import RECORD
-from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import keyed, positions
+from lakelogic_dagster.plan.source_shape import RECORD
+from lakelogic_dagster.plan.writes import change_log_columns as log
+from lakelogic_dagster.plan.writes import change_position, stored_rows
 from lakelogic_dagster.plan.writes.fold import Fold, KeyedWrite
-from lakelogic_dagster.plan.writes.keyed import Rows, holds
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.coercion import cast
-from lakelogic_dagster.sql.expressions import Expr
+from lakelogic_dagster.plan.writes.stored_rows import StoredRows, holds
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr
+from lakelogic_dagster.sql.types.coercion import cast
 
 DELETE_REASON, MISSING_REASON = "cdc_delete_signal", "missing_from_snapshot"
 
@@ -32,28 +32,30 @@ def merge(fold: Fold) -> KeyedWrite:
         # A changed contract has quarantined the key's row, which its earlier rows must not outlast.
         overruled = ops.when(ops.all_of(is_live, fold.is_quarantined, table[log.OVERRULES]), table[log.RANK])
         is_live = rows.add(
-            ops.all_of(is_live, ops.not_(holds("lt", table[log.RANK], keyed.greatest_over(overruled, key))))
+            ops.all_of(
+                is_live, ops.not_(holds("lt", table[log.RANK], stored_rows.greatest_over(overruled, key)))
+            )
         )
     presence = fold.presence(rows, is_live)
     is_accepted = rows.add(ops.all_of(ops.not_(is_stored), ops.not_(fold.is_quarantined)))
     competes = rows.add(ops.all_of(is_live, is_accepted))
-    rivals = [*key, competes]
-    when = positions.order_of(rows, table, contract.change_position, fold.settings.times)
+    group = [*key, competes]
+    when = change_position.order_of(rows, table, contract.change_position, fold.settings.times)
     order = (
-        *keyed.ascending(*[presence.life] * fold.settings.has_sweeps, *when),
+        *stored_rows.ascending(*[presence.life] * fold.settings.has_sweeps, *when),
         *fold.arrival,
     )
-    wins = rows.add(ops.all_of(competes, keyed.is_last(rivals, order)))
+    wins = rows.add(ops.all_of(competes, stored_rows.is_last(group, order)))
     deletes = rows.add(fold.is_delete) if contract.source.cdc_op_field else ops.FALSE
     left_at = ops.null(TIMESTAMP)
     has_left: Expr = ops.FALSE
     if fold.settings.has_sweeps:
         left = ops.when(presence.leaves, table[log.SWEEP_DATE])
-        left_at = rows.add(keyed.greatest_over(left, [*key, is_live, presence.life]))
+        left_at = rows.add(stored_rows.greatest_over(left, [*key, is_live, presence.life]))
         has_left = ops.not_null(left_at)
 
     values: dict[str, Expr] = {name: table[name] for name in fold.schema}
-    compared = keyed.content_columns(contract, fold.schema)
+    compared = stored_rows.content_columns(contract, fold.schema)
     erases = ops.any_of(
         ops.FALSE if how.soft_delete_column else deletes,
         ops.FALSE if how.on_missing == "soft_delete" else has_left,
@@ -61,13 +63,13 @@ def merge(fold: Fold) -> KeyedWrite:
     is_marked: Expr = ops.FALSE
     if how.soft_delete_column:
         # A delete often carries only its key, so it takes what it lacks from the row that it ends.
-        life = rows.add(keyed.count_so_far(ops.not_(deletes), rivals, order))
+        life = rows.add(stored_rows.count_so_far(ops.not_(deletes), group, order))
         for name in compared if contract.source.cdc_op_field else ():
-            known = keyed.pick("last", values[name], [*rivals, life], order, present=True)
+            known = stored_rows.pick("last", values[name], [*group, life], order, present=True)
             values[name] = rows.add(ops.when(deletes, known, values[name]))
         moment = ops.when(deletes, _deleted_at(fold), left_at)
         reason = ops.when(deletes, DELETE_REASON, MISSING_REASON)
-        flag = keyed.spelled(how.soft_delete_column, fold.schema)
+        flag = stored_rows.spelled(how.soft_delete_column, fold.schema)
         for name, (deleted, alive) in marks(contract, table, moment, reason).items():
             values[name] = rows.add(
                 ops.when(ops.any_of(deletes, has_left), deleted, ops.coalesce(table[name], alive))
@@ -75,21 +77,25 @@ def merge(fold: Fold) -> KeyedWrite:
             is_marked = holds("eq", values[name], deleted) if name == flag else is_marked
         compared.append(flag)
 
-    exists = rows.add(keyed.any_over(is_stored, key))
-    first = keyed.ascending(RECORD)
-    is_same = keyed.same((values[name], keyed.pick("first", table[name], key, first)) for name in compared)
+    exists = rows.add(stored_rows.any_over(is_stored, key))
+    first = stored_rows.ascending(RECORD)
+    is_same = stored_rows.same(
+        (values[name], stored_rows.pick("first", table[name], key, first)) for name in compared
+    )
     is_idle = rows.add(ops.when(erases, ops.not_(exists), ops.all_of(exists, is_same)))
     applies = rows.add(ops.all_of(wins, ops.not_(is_idle)))
     is_orphan = rows.add(
-        ops.all_of(is_stored, ops.not_(keyed.any_over(competes, key)), fold.is_unexplained(is_accepted))
+        ops.all_of(is_stored, ops.not_(stored_rows.any_over(competes, key)), fold.is_unexplained(is_accepted))
     )
-    stays = ops.all_of(is_stored, ops.not_(is_orphan), ops.not_(keyed.any_over(applies, key)))
+    stays = ops.all_of(is_stored, ops.not_(is_orphan), ops.not_(stored_rows.any_over(applies, key)))
     is_new, ends = ops.all_of(fold.is_new, is_accepted), ops.any_of(deletes, has_left)
     writes = ops.all_of(is_new, applies, ops.not_(ends))
     # Rows that the table had before its log began do not say when they came.
     is_adopted = ops.all_of(competes, holds("lt", table[log.RANK], 0))
-    is_tied = keyed.any_over(is_adopted, [*key, *when])
-    may_be_deleted = ops.not_(keyed.any_over(is_adopted, key)) if contract.source.cdc_op_field else ops.FALSE
+    is_tied = stored_rows.any_over(is_adopted, [*key, *when])
+    may_be_deleted = (
+        ops.not_(stored_rows.any_over(is_adopted, key)) if contract.source.cdc_op_field else ops.FALSE
+    )
     flags = {
         "new": is_new,
         "inserted": ops.all_of(writes, ops.not_(exists)),
@@ -101,7 +107,7 @@ def merge(fold: Fold) -> KeyedWrite:
         "brought_back": ops.all_of(ops.not_(is_new), applies, ops.not_(ends)),
         "missing": ops.all_of(wins, presence.is_missing, ops.not_(ops.any_of(ends, is_marked))),
         "changes": ops.any_of(applies, is_orphan),
-        "ambiguous": ops.all_of(wins, ops.test("gt", keyed.count_over(is_stored, key), 1)),
+        "ambiguous": ops.all_of(wins, ops.test("gt", stored_rows.count_over(is_stored, key), 1)),
         "doubtful": (
             ops.all_of(is_new, applies, table[log.IS_UNTIED], ops.any_of(is_tied, may_be_deleted))
             if fold.settings.has_untied
@@ -121,7 +127,7 @@ def _deleted_at(fold: Fold) -> Expr:
     return ops.coalesce(*times, fold.table[log.DATE])
 
 
-def marks(contract: Contract, table: Rows, moment: Expr, reason: Expr) -> dict[str, tuple[Expr, Expr]]:
+def marks(contract: Contract, table: StoredRows, moment: Expr, reason: Expr) -> dict[str, tuple[Expr, Expr]]:
     """For each column of a soft delete, its value on a deleted row and on others."""
     how = contract.materialization
     flag = how.soft_delete_value
@@ -131,7 +137,7 @@ def marks(contract: Contract, table: Rows, moment: Expr, reason: Expr) -> dict[s
         how.soft_delete_reason_column: (reason, None),
     }
     return {
-        keyed.spelled(name, table.columns): (
+        stored_rows.spelled(name, table.columns): (
             cast(deleted, table[name].type),
             cast(alive, table[name].type) if alive else ops.null(table[name].type),
         )

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from lakelogic_dagster.datatypes import TEXT, Schema
-from lakelogic_dagster.plan.writes.keyed import Rows, same
-from lakelogic_dagster.sql.builder import Builder, Names
-from lakelogic_dagster.sql.expressions import Literal
-from lakelogic_dagster.sql.printing import to_text
-from lakelogic_dagster.sql.relations import Relation, Scan
+from lakelogic_dagster.plan.writes.stored_rows import StoredRows, same
+from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory
+from lakelogic_dagster.sql.ir.expressions import Literal
+from lakelogic_dagster.sql.ir.relations import Relation, Scan
+from lakelogic_dagster.sql.types.to_text import to_text
 
 
 class Partitioning:
     def __init__(self, schema: Schema, by: Sequence[str]) -> None:
-        table, self._names = Rows(schema), Names()
+        table, self._names = StoredRows(schema), ColumnFactory()
         rows = Builder(table.scan, self._names)
         # The rows with their partition values as text. The other relations read its result.
         self.query = rows.select([*(to_text(table[name]) for name in by), *table.columns.values()])

@@ -1,29 +1,29 @@
 """SCD2: the history of a key is worked out from its rows in the change log.
 
-Each row is a sighting of a key at a time. A version is a run of sightings that agree on the tracked columns.
-A delete agrees only with other deletes, and is stored as a time on the version that it ends. The stored
-versions only hand on their surrogate keys.
+Each row is an observation of a key at a time. A version is a run of observations that agree on the tracked
+columns. A delete agrees only with other deletes, and is stored as a time on the version that it ends. The
+stored versions only hand on their surrogate keys.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.outputs import UnknownMember
+from lakelogic_dagster.contract.sections.outputs import UnknownMember
 from lakelogic_dagster.datatypes import BOOLEAN, INT64, TEXT, TIMESTAMP, DataType, Kind, Schema
 from lakelogic_dagster.names import matches
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, RECORD
-from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import keyed, merge, positions
-from lakelogic_dagster.plan.writes.change_rows import Status
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN, RECORD
+from lakelogic_dagster.plan.writes import change_log_columns as log
+from lakelogic_dagster.plan.writes import change_position, merge, stored_rows
+from lakelogic_dagster.plan.writes.change_log_columns import DeliveryStatus
 from lakelogic_dagster.plan.writes.fold import Fold, KeyedWrite, Presence
-from lakelogic_dagster.plan.writes.keyed import Rows, holds, neighbour
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.builder import Builder, Names
-from lakelogic_dagster.sql.coercion import cast
-from lakelogic_dagster.sql.expressions import Aggregate, Column, Expr, Literal, SortKey
-from lakelogic_dagster.sql.printing import to_text
-from lakelogic_dagster.sql.relations import Combine, Relation, Values
+from lakelogic_dagster.plan.writes.stored_rows import StoredRows, holds, neighbour
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory
+from lakelogic_dagster.sql.ir.expressions import Aggregate, Column, Expr, Literal, SortKey
+from lakelogic_dagster.sql.ir.relations import Combine, Relation, Values
+from lakelogic_dagster.sql.types.coercion import cast
+from lakelogic_dagster.sql.types.to_text import to_text
 
 FIRST_SEEN, LAST_SEEN = "_lakelogic_first_seen", "_lakelogic_last_seen"
 DELETED_AT = "_lakelogic_deleted_at"
@@ -46,14 +46,9 @@ def generated(contract: Contract) -> Schema:
     }
 
 
-def unknown_member(contract: Contract) -> UnknownMember | None:
-    member = contract.materialization.scd2.unknown_member or contract.materialization.unknown_member
-    return member if member and member.enabled and contract.strategy == "scd2" else None
-
-
 def unknown_row(contract: Contract, member: UnknownMember, schema: Schema) -> Relation:
     """The version for facts without a key to point at. Its other columns are NULL, unless given."""
-    how, table = contract.materialization.scd2, Rows(schema)
+    how, table = contract.materialization.scd2, StoredRows(schema)
     start = _constant(how.effective_from_default, TIMESTAMP)
     given: dict[Expr, Expr] = {
         **{table[name]: _constant(value, table[name].type) for name, value in member.default_values.items()},
@@ -77,14 +72,14 @@ def unknown_row(contract: Contract, member: UnknownMember, schema: Schema) -> Re
 
 
 def adopted(contract: Contract, schema: Schema) -> Relation:
-    """Stored versions as rows of a log: each at its first sighting, at its last, and at its delete."""
-    table, names, how = Rows(schema), Names(), contract.materialization.scd2
+    """Stored versions as rows of a log: each at its first observation, at its last, and at its delete."""
+    table, names, how = StoredRows(schema), ColumnFactory(), contract.materialization.scd2
     dated = (table[name] for name in contract.change_position[:1])
     changed = next((one for one in dated if one.type.kind in MOMENTS), None)
     found: Relation | None = None
     for name in (FIRST_SEEN, LAST_SEEN, *[DELETED_AT] * (DELETED_AT in schema)):
         rows = Builder(table.scan, names)
-        if member := unknown_member(contract):
+        if member := contract.unknown_member:
             rows.filter(ops.not_(holds("eq", to_text(table[how.surrogate_key]), member.surrogate_key_value)))
         moved: dict[Expr, Expr] = {}
         if name != FIRST_SEEN:
@@ -97,14 +92,14 @@ def adopted(contract: Contract, schema: Schema) -> Relation:
             log.AT: table[name],
         }
         logged = (own.get(column) or ops.null(datatype) for column, datatype in log.LOGGED.items())
-        sightings = rows.select([*(moved.get(one, one) for one in table.columns.values()), *logged])
-        found = Combine("union", found, sightings, True) if found else sightings
+        observations = rows.select([*(moved.get(one, one) for one in table.columns.values()), *logged])
+        found = Combine("union", found, observations, True) if found else observations
     assert found is not None
     return found
 
 
 @dataclass(frozen=True)
-class _Sightings:
+class _Observations:
     """The touched rows, each with its time, and a delete wherever a snapshot lacks a key."""
 
     rows: Builder
@@ -142,7 +137,7 @@ def _by_time(fold: Fold, rows: Builder, presence: Presence) -> Column:
     # A key that comes back with its old change time is back from that snapshot on.
     life = [*fold.key, fold.is_live, presence.life]
     back = ops.when(
-        ops.test("gt", presence.life, 0), keyed.pick("first", table[log.DATE], life, fold.arrival)
+        ops.test("gt", presence.life, 0), stored_rows.pick("first", table[log.DATE], life, fold.arrival)
     )
     return rows.add(ops.when(holds("gt", back, at), back, at))
 
@@ -150,24 +145,24 @@ def _by_time(fold: Fold, rows: Builder, presence: Presence) -> Column:
 def _by_position(fold: Fold, rows: Builder) -> tuple[Column, Column]:
     """A change is dated by a time in its position, else by its delivery, and never after a later change."""
     table, settings, position = fold.table, fold.settings, fold.contract.change_position
-    order = keyed.ascending(*positions.order_of(rows, table, position, settings.times))
-    place = rows.add(keyed.over(Aggregate(INT64, "dense_rank"), fold.key, order))
+    order = stored_rows.ascending(*change_position.order_of(rows, table, position, settings.times))
+    place = rows.add(stored_rows.over(Aggregate(INT64, "dense_rank"), fold.key, order))
     own = ops.coalesce(*(cast(table[name], TIMESTAMP) for name in settings.times[:1]), table[log.DATE])
     earliest = Aggregate(TIMESTAMP, "min", (rows.add(own),))
     backwards = (SortKey(place, descending=True), *fold.arrival)
-    at = keyed.over(earliest, [*fold.key, fold.is_live, fold.is_stored], backwards, keyed.SO_FAR)
+    at = stored_rows.over(earliest, [*fold.key, fold.is_live, fold.is_stored], backwards, stored_rows.SO_FAR)
     alike = [number for number, one in enumerate(settings.tracked) if one.position == position]
     is_placed = ops.all_of(ops.is_in(table[log.SETTING], alike), ops.test("ge", table[log.RANK], 0))
     return rows.add(ops.when(is_placed, at)), place
 
 
-def _sightings(fold: Fold) -> _Sightings:
+def _observations(fold: Fold) -> _Observations:
     table, rows = fold.table, fold.touched
     presence = fold.presence(rows, fold.is_live)
     at, place = _by_position(fold, rows) if is_by_position(fold) else [_by_time(fold, rows, presence)] * 2
     deletes, is_swept, is_missing = map(rows.add_unshared, (fold.is_delete, ops.FALSE, presence.is_missing))
     if fold.settings.has_sweeps:
-        latest = rows.add(keyed.greatest_over(at, [*fold.key, fold.is_live], fold.arrival))
+        latest = rows.add(stored_rows.greatest_over(at, [*fold.key, fold.is_live], fold.arrival))
         columns = [
             *table.scan.columns,
             fold.is_live,
@@ -183,29 +178,31 @@ def _sightings(fold: Fold) -> _Sightings:
             deletes: ops.TRUE,
             is_swept: ops.TRUE,
             table[log.KIND]: ops.lit(log.ENDED),
-            table[log.STATUS]: ops.lit(int(Status.KEPT)),
+            table[log.STATUS]: ops.lit(int(DeliveryStatus.KEPT)),
         }
         rows.reset(Combine("union", present, sweeps.select(swept.get(one, one) for one in columns), True))
-    return _Sightings(rows, at, place, deletes, is_swept, is_missing)
+    return _Observations(rows, at, place, deletes, is_swept, is_missing)
 
 
 def scd2(fold: Fold) -> KeyedWrite:
     contract, table, key, how = fold.contract, fold.table, fold.key, fold.contract.materialization.scd2
-    seen = _sightings(fold)
+    seen = _observations(fold)
     rows, at, deletes, lives = seen.rows, seen.at, seen.deletes, ops.not_(seen.deletes)
     changed = [table[name] for name in contract.change_position]
     steering = (*changed, table[op] if (op := contract.source.cdc_op_field) else None)
-    content = [name for name in keyed.content_columns(contract, fold.schema) if table[name] not in steering]
+    content = [
+        name for name in stored_rows.content_columns(contract, fold.schema) if table[name] not in steering
+    ]
     watched = [
         [name for written in one.columns for name in matches(written, fold.schema)] or content
         for one in fold.settings.tracked
     ]
-    states = [rows.add(keyed.as_text(table[name] for name in names)) for names in watched]
+    states = [rows.add(stored_rows.as_text(table[name] for name in names)) for names in watched]
     is_accepted = rows.add(ops.all_of(ops.not_(fold.is_stored), ops.not_(fold.is_quarantined)))
     counts, is_new = rows.add(ops.all_of(fold.is_live, is_accepted)), ops.all_of(fold.is_new, is_accepted)
 
-    # Of the sightings in one place the last stands.
-    order = (*keyed.ascending(seen.place), *fold.arrival, *keyed.ascending(seen.is_swept))
+    # Of the observations in one place the last stands.
+    order = (*stored_rows.ascending(seen.place), *fold.arrival, *stored_rows.ascending(seen.is_swept))
     is_followed = ops.test("same", seen.place, neighbour("lead", seen.place, [*key, counts], order))
     stands = rows.add(ops.all_of(counts, ops.not_(is_followed)))
     standing = [*key, stands]
@@ -227,15 +224,15 @@ def scd2(fold: Fold) -> KeyedWrite:
     is_other_version = rows.add(ops.test("ne", adopted_row, before(adopted_row)))
     differs = ops.coalesce(is_other_version, differs, ops.TRUE)
     opens = rows.add(ops.when(deletes, ops.FALSE, ops.any_of(ops.is_true(before(deletes)), differs)))
-    number = rows.add(keyed.count_so_far(opens, standing, order))
+    number = rows.add(stored_rows.count_so_far(opens, standing, order))
     version = [*standing, number, deletes]
     closes = rows.add(ops.coalesce(after(ops.any_of(opens, deletes)), ops.TRUE))
     is_version = rows.add(ops.all_of(stands, lives, closes))
-    start, end = rows.add(keyed.pick("first", at, version, order)), rows.add(after(at))
+    start, end = rows.add(stored_rows.pick("first", at, version, order)), rows.add(after(at))
     ended_at = rows.add(ops.when(ops.is_true(after(deletes)), end))
 
     since, until = table[how.effective_from_field], table[how.effective_to_field]
-    made: dict[Expr, Expr] = {one: keyed.pick("first", one, version, order) for one in changed}
+    made: dict[Expr, Expr] = {one: stored_rows.pick("first", one, version, order) for one in changed}
     made |= {
         since: ops.when(
             ops.test("eq", number, 1),
@@ -257,7 +254,7 @@ def scd2(fold: Fold) -> KeyedWrite:
         reason = ops.when(ops.is_true(before(deletes)), _RETURN_REASON, reason)
         reason = ops.when(ops.not_null(is_other_version), table[how.change_reason_column], reason)
         reason = ops.when(ops.test("eq", number, 1), _FIRST_REASON, reason)
-        made[table[how.change_reason_column]] = keyed.pick("first", rows.add(reason), version, order)
+        made[table[how.change_reason_column]] = stored_rows.pick("first", rows.add(reason), version, order)
     values: dict[str, Expr] = {
         name: rows.add(ops.when(fold.is_stored, table[name], made[table[name]]))
         if table[name] in made
@@ -268,22 +265,22 @@ def scd2(fold: Fold) -> KeyedWrite:
     begins, identity = values[FIRST_SEEN], [values[FIRST_SEEN]]
     if is_by_position(fold):
         begins = rows.add(
-            ops.when(fold.is_stored, seen.place, keyed.pick("first", seen.place, version, order))
+            ops.when(fold.is_stored, seen.place, stored_rows.pick("first", seen.place, version, order))
         )
-        identity = [values[keyed.spelled(name, values)] for name in contract.change_position]
+        identity = [values[stored_rows.spelled(name, values)] for name in contract.change_position]
     pairing = _Pairing(fold, rows, (begins, seen.place), is_version, states[0])
-    surrogate = keyed.spelled(how.surrogate_key, fold.schema)
+    surrogate = stored_rows.spelled(how.surrogate_key, fold.schema)
     values[surrogate] = ops.when(fold.is_stored, table[surrogate], pairing.surrogate_key(identity))
-    facts = pairing.differs(keyed.as_text(values[name] for name in (*content, FIRST_SEEN)))
+    facts = pairing.differs(stored_rows.as_text(values[name] for name in (*content, FIRST_SEEN)))
     own = [name for name in generated(contract) if name != how.surrogate_key]
     own += contract.change_position if is_by_position(fold) else ()
-    whole = pairing.differs(keyed.as_text(values[keyed.spelled(name, values)] for name in own))
-    has_new = rows.add(keyed.any_over(is_new, version))
+    whole = pairing.differs(stored_rows.as_text(values[stored_rows.spelled(name, values)] for name in own))
+    has_new = rows.add(stored_rows.any_over(is_new, version))
     inserts = rows.add(ops.all_of(is_version, ops.not_(pairing.is_paired)))
     ends = ops.all_of(
         is_version,
         ops.not_null(ended_at),
-        pairing.differs(keyed.as_text([values[keyed.spelled(how.effective_to_field, values)]])),
+        pairing.differs(stored_rows.as_text([values[stored_rows.spelled(how.effective_to_field, values)]])),
     )
     ends_by_row = ops.is_true(after(ops.all_of(is_new, deletes)))
     is_dropped = rows.add(
@@ -291,7 +288,9 @@ def scd2(fold: Fold) -> KeyedWrite:
     )
     is_undeleted: Expr = ops.FALSE
     if DELETED_AT in values:
-        is_undeleted = ops.all_of(ops.is_null(ended_at), pairing.differs(keyed.as_text([values[DELETED_AT]])))
+        is_undeleted = ops.all_of(
+            ops.is_null(ended_at), pairing.differs(stored_rows.as_text([values[DELETED_AT]]))
+        )
     supplied = [
         ops.not_null(table[name]) for name in contract.generated_columns if table[name] not in changed
     ]
@@ -319,10 +318,10 @@ class _Pairing:
     def __init__(
         self, fold: Fold, rows: Builder, span: tuple[Expr, Expr], is_version: Expr, state: Expr
     ) -> None:
-        """`span` has the places of a version's first and last sighting."""
+        """`span` has the places of a version's first and last observation."""
         self._fold, self._rows, (start, last), is_stored = fold, rows, span, fold.is_stored
         self._among = [*fold.key, rows.add(ops.any_of(is_version, is_stored))]
-        self._order = keyed.ascending(start, rows.add(is_stored), RECORD)
+        self._order = stored_rows.ascending(start, rows.add(is_stored), RECORD)
         next_start = self._near("lead", ops.when(is_stored, start))
         self._takes_next = rows.add(ops.all_of(is_version, holds("le", next_start, last)))
         is_taken = rows.add(ops.all_of(is_stored, ops.is_true(self._near("lag", self._takes_next))))
@@ -364,7 +363,8 @@ class _Pairing:
             Aggregate(held.type, "max", (held,)),
         )
         moved, *salt = (
-            self._rows.add(keyed.over(one, self._among, self._order, keyed.WHOLE)) for one in of_key
+            self._rows.add(stored_rows.over(one, self._among, self._order, stored_rows.WHOLE))
+            for one in of_key
         )
         new = ops.when(holds("gt", moved, 0), hashed(*salt), hashed())
         return ops.coalesce(self._stored(held), new)
@@ -372,14 +372,14 @@ class _Pairing:
 
 def _changes(columns: Mapping[str, Expr], before: Callable[[Expr], Expr]) -> Expr:
     """The names of those in which a row differs from the one before it."""
-    texts = {name: keyed.as_text([column]) for name, column in columns.items()}
+    texts = {name: stored_rows.as_text([column]) for name, column in columns.items()}
     return ops.join_present(
         ",", [ops.when(ops.test("ne", text, before(text)), name) for name, text in texts.items()]
     )
 
 
 def _surrogate(values: Iterable[Expr], datatype: DataType, secret: str) -> Expr:
-    digest = ops.sha256(keyed.as_text(values), secret)
+    digest = ops.sha256(stored_rows.as_text(values), secret)
     if datatype == TEXT:
         return digest
     for letter in "abcdef":
@@ -396,10 +396,10 @@ def _constant(written: str, datatype: DataType) -> Expr:
     return cast(ops.lit(written), datatype)
 
 
-def count_of(surrogate: str, keys: Rows) -> Relation:
+def count_of(surrogate: str, keys: StoredRows) -> Relation:
     """How many rows have this surrogate key, which is their only column."""
     (column,) = keys.columns.values()
-    rows = Builder(keys.scan, Names())
+    rows = Builder(keys.scan, ColumnFactory())
     return rows.select(
         rows.group([], [ops.count_if(ops.test("eq", column, _constant(surrogate, column.type)))]).values()
     )

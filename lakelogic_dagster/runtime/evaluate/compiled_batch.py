@@ -14,29 +14,36 @@ from lakelogic_dagster.datatypes import TEXT, Schema, spelled_as
 from lakelogic_dagster.engines.protocol import Engine, Piece
 from lakelogic_dagster.engines.registry import create_engine, lacking
 from lakelogic_dagster.errors import ContractError, LakeLogicError, first_line
-from lakelogic_dagster.plan.compiler import compile_plan
-from lakelogic_dagster.plan.model import RETURNED, ROWS, Handoff, Plan
-from lakelogic_dagster.plan.shape import SECRET_VARIABLE, Labels, RunStamp, Seen, Sightings, SourceColumn
-from lakelogic_dagster.plan.source_drift import LikelyRename, likely_renames
+from lakelogic_dagster.locations.temp_folders import temporary_root
+from lakelogic_dagster.plan.compile.compiler import compile_plan
+from lakelogic_dagster.plan.flow.schema_drift import LikelyRename, likely_renames
+from lakelogic_dagster.plan.model import RETURNED, ROWS, ExternalLogicInput, Plan
+from lakelogic_dagster.plan.source_shape import (
+    SECRET_VARIABLE,
+    KnownInput,
+    KnownInputs,
+    Labels,
+    RunStamp,
+    SourceColumn,
+)
 from lakelogic_dagster.runtime.evaluate import external_logic
 from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, Sinks
 from lakelogic_dagster.runtime.links import naming_link
-from lakelogic_dagster.sources.batch import Batch
+from lakelogic_dagster.sources.batch.batch import Batch
 from lakelogic_dagster.sources.frames import frame_input
-from lakelogic_dagster.sources.guide import Guide
 from lakelogic_dagster.sources.inputs import Delivery, Input
-from lakelogic_dagster.sources.private_folders import temporary_root
-from lakelogic_dagster.sql.builder import Builder, Names
-from lakelogic_dagster.sql.relations import Scan
+from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory
+from lakelogic_dagster.sql.ir.relations import Scan
 
 
 def _labels(inputs: Sequence[Input]) -> Labels:
     return next((source.labels for source in inputs if source.labels), {})
 
 
-def _seen(batch: Batch) -> Seen:
+def _seen(batch: Batch) -> KnownInput:
     # No row can show that a column is missing where there are none.
-    return Seen(batch.shape, _labels([delivery.input for delivery in batch.deliveries]), batch.is_blank)
+    return KnownInput(batch.shape, _labels([delivery.input for delivery in batch.deliveries]), batch.is_blank)
 
 
 class CompiledBatch:
@@ -55,25 +62,30 @@ class CompiledBatch:
         for name, inputs in links.items():
             with naming_link(name):
                 self._beside[name] = Batch(
-                    [Delivery(one) for one in inputs], Guide(has_personal_data=has_personal_fields)
+                    [Delivery(one) for one in inputs], ReadOptions(has_personal_data=has_personal_fields)
                 )
-        self._seen = Sightings(_seen(batch), {name: _seen(link) for name, link in self._beside.items()})
+        self._seen = KnownInputs(_seen(batch), {name: _seen(link) for name, link in self._beside.items()})
         upstream = [self._seen.source, *self._seen.links.values()]
         self._is_personal = has_personal_fields or any(seen.labels for seen in upstream)
         # The source's pieces, where external logic makes a run go through them twice.
         self._read: list[Piece] | None = None
-        self._returned = Batch([], Guide())
+        self._returned = Batch([], ReadOptions())
         self.plan = self._compiled()
         if self.plan.handoff and not batch.is_blank:
             self._call_external_logic(self.plan.handoff)
 
     @property
     def renames(self) -> list[LikelyRename]:
-        guide, earlier = self.batch.guide, self.stamp.earlier_columns
-        if earlier is None or not guide.fields:
+        read_options, earlier = self.batch.read_options, self.stamp.earlier_columns
+        if earlier is None or not read_options.fields:
             return []
         return list(
-            likely_renames(self.batch.shape, [*guide.fields, *guide.step_types], guide.personal, earlier)
+            likely_renames(
+                self.batch.shape,
+                [*read_options.fields, *read_options.step_types],
+                read_options.personal,
+                earlier,
+            )
         )
 
     @property
@@ -175,7 +187,7 @@ class CompiledBatch:
                     "If memory and disk are not short, please report this."
                 ) from None
 
-    def _call_external_logic(self, handoff: Handoff) -> None:
+    def _call_external_logic(self, handoff: ExternalLogicInput) -> None:
         """The rest of the plan, the quarantine's columns included, depends on what it returns."""
         logic = self._contract.external_logic
         assert logic is not None
@@ -188,7 +200,7 @@ class CompiledBatch:
                 for link, (relation, schema) in handoff.links.items()
             }
         returned = external_logic.call(self._contract, logic, good, links, name, discreet=self._is_personal)
-        self._read, self._returned = read, Batch([Delivery(frame_input(returned))], Guide())
+        self._read, self._returned = read, Batch([Delivery(frame_input(returned))], ReadOptions())
         self._seen = replace(self._seen, returned=_seen(self._returned))
         self.plan = self._compiled()
 
@@ -196,13 +208,13 @@ class CompiledBatch:
         frame = self._engine.export(pieces, schema)
         if engine == self._engine.name:
             return frame
-        other, batch = create_engine(engine), Batch([Delivery(frame_input(frame))], Guide())
+        other, batch = create_engine(engine), Batch([Delivery(frame_input(frame))], ReadOptions())
         return rows_as_read(batch, other, other.read(batch))
 
 
 def rows_as_read(batch: Batch, engine: Engine, pieces: Iterable[Piece]) -> Any:
     """A batch's pieces as one of the engine's frames."""
     columns = {source.name: source.as_written for source in batch.shape.columns}
-    as_written = Builder(Scan(ROWS, batch.shape.physical), Names()).select(columns.values())
+    as_written = Builder(Scan(ROWS, batch.shape.physical), ColumnFactory()).select(columns.values())
     schema = {name: column.type for name, column in columns.items()}
     return engine.export([engine.run(as_written, piece) for piece in pieces], schema)

@@ -9,17 +9,17 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from lakelogic_dagster.engines.overlap import one_behind
+from lakelogic_dagster.engines.pipelining import one_behind
 from lakelogic_dagster.engines.protocol import Engine, Piece, Store
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.model import ROWS, DatasetCheck, Plan, SideTable, Stage, Tally
 from lakelogic_dagster.runtime.evaluate.consumers import ConsumerAudit
-from lakelogic_dagster.runtime.evaluate.fused_write import FusedWrite, Sift
-from lakelogic_dagster.runtime.evaluate.gathering import Gathering
+from lakelogic_dagster.runtime.evaluate.fused_write import FusedWrite, WriteFused
+from lakelogic_dagster.runtime.evaluate.rejected_buffer import RejectedBuffer
+from lakelogic_dagster.runtime.report.duplicate_keys import unique_outcome
 from lakelogic_dagster.runtime.report.outcomes import ConsumerOutcome, DatasetOutcome
-from lakelogic_dagster.runtime.report.repeats import unique_outcome
-from lakelogic_dagster.sql.relations import Relation, Scan
+from lakelogic_dagster.sql.ir.relations import Relation, Scan
 
 _Sink: TypeAlias = Callable[[Piece], None]
 
@@ -39,7 +39,7 @@ class Sinks:
     # The result of each stage's query, with its verdicts on every row.
     judged: Callable[[Stage, Piece], None] | None = None
     # Takes the good rows in place of `good`, where nothing else needs them. See `Sifter`.
-    sift: Sift | None = None
+    write_fused: WriteFused | None = None
 
     @property
     def takes_raw(self) -> bool:
@@ -135,23 +135,23 @@ class Evaluation:
     def _through(self, totals: StageTotals, pieces: Iterable[Piece], take_bad: _Sink) -> Iterator[Piece]:
         engine, stage, sinks = self._engine, totals.stage, self._sinks
         removed, bad = (
-            Gathering(engine, rows, sink) if rows and sink is not _discard else None
+            RejectedBuffer(engine, rows, sink) if rows and sink is not _discard else None
             for rows, sink in ((stage.removed, sinks.removed), (stage.quarantine, take_bad))
         )
-        sifting = self._sifting(totals)
-        for result in self._results(totals, sifting.query if sifting else stage.query, pieces):
+        fused = self._fused_write(totals)
+        for result in self._results(totals, fused.query if fused else stage.query, pieces):
             if sinks.judged:
                 sinks.judged(stage, result)
             with self._timing(totals):
-                if sifting:
-                    counts, result = sifting.apply(result)
+                if fused:
+                    counts, result = fused.apply(result)
                 else:
                     (counts,) = engine.fetch(engine.run(stage.counts, result))
                 totals.add(counts)
                 for gathering, count in ((removed, counts[1]), (bad, counts[2])):
                     if gathering and count:
                         gathering.add(result, count)
-                if sifting:
+                if fused:
                     continue
                 if self._plan.audited and totals is self.stages[-1]:
                     self._audited.add(engine.run(self._plan.audited, result))
@@ -161,11 +161,11 @@ class Evaluation:
             for gathering in filter(None, (removed, bad)):
                 gathering.flush()
 
-    def _sifting(self, totals: StageTotals) -> FusedWrite | None:
+    def _fused_write(self, totals: StageTotals) -> FusedWrite | None:
         plan, sinks = self._plan, self._sinks
         has_other_readers = sinks.judged or plan.audited or plan.consumer_checks
-        if sinks.sift and totals is self.stages[-1] and not has_other_readers:
-            return FusedWrite(totals.stage, sinks.sift)
+        if sinks.write_fused and totals is self.stages[-1] and not has_other_readers:
+            return FusedWrite(totals.stage, sinks.write_fused)
         return None
 
     def _results(self, totals: StageTotals, query: Relation, pieces: Iterable[Piece]) -> Iterator[Piece]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.steps import ExternalLogic
-from lakelogic_dagster.contract.variables import expanded
+from lakelogic_dagster.contract.sections.steps import ExternalLogic
+from lakelogic_dagster.contract.values.env_variables import expanded
 from lakelogic_dagster.errors import ContractError, LakeLogicError, first_line
 from lakelogic_dagster.names import suggest
 

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
+from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
 from lakelogic_dagster.datatypes import TEXT, Schema
 from lakelogic_dagster.names import some_of
-from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import keyed, merge, positions, scd2, table_queries
+from lakelogic_dagster.plan.writes import change_log_columns as log
+from lakelogic_dagster.plan.writes import change_position, merge, scd2, stored_rows, table_queries
 from lakelogic_dagster.plan.writes.fold import Fold, FoldSettings
-from lakelogic_dagster.runtime.publish.logged_changes import LoggedChanges, placed
-from lakelogic_dagster.sources.delta import DataFile
-from lakelogic_dagster.sql import sort_keys
-from lakelogic_dagster.storage.commit.scope import Scope
+from lakelogic_dagster.runtime.publish.change_log_view import ChangeLogView, placed
+from lakelogic_dagster.sources.tables.delta import DataFile
+from lakelogic_dagster.sql.types import sort_keys
+from lakelogic_dagster.storage.commit.scope import TableScope
 from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.planner.load_plan import LoadPlan
 from lakelogic_dagster.storage.tables import parquet
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
-from lakelogic_dagster.storage.tables.rows import FileRows, rows_of_files, rows_of_paths
+from lakelogic_dagster.storage.tables.file_rows import FileRows, rows_of_files, rows_of_paths
 
 _OBSTACLES = {
     "ambiguous": "The table has several rows for {:,} of the batch's keys, and a merge would drop some. "
@@ -65,10 +65,10 @@ def unless_written(rows: int, files: Sequence[Path]) -> list[str]:
 class Folding:
     def __init__(
         self,
-        scope: Scope,
+        scope: TableScope,
         plan: LoadPlan,
         after: Ledger,
-        changes: LoggedChanges,
+        changes: ChangeLogView,
         schema: Schema,
         queries: FileQueries,
         secret: str,
@@ -76,7 +76,7 @@ class Folding:
         self._secret = secret
         self._scope, self._plan, self._after, self._changes = scope, plan, after, changes
         self._contract, self._schema, self._queries = plan.request.contract, schema, queries
-        names = (keyed.spelled(one, schema) for one in self._contract.business_key)
+        names = (stored_rows.spelled(one, schema) for one in self._contract.business_key)
         self._key = {name: schema[name] for name in names}
 
     @property
@@ -176,12 +176,14 @@ class Folding:
         """The change position's columns that are times, and why any has no order."""
         times, obstacles, queries = [], [], self._queries
         for name in self._contract.change_position:
-            column = keyed.spelled(name, self._schema)
+            column = stored_rows.spelled(name, self._schema)
             is_time = self._schema[column].is_temporal
             if self._schema[column] == TEXT:
                 schema = _as_read({column: TEXT})
                 (found,) = queries.fetched(
-                    queries.across(positions.kinds_of(keyed.Rows(schema), column), files, schema)
+                    queries.across(
+                        change_position.kinds_of(stored_rows.StoredRows(schema), column), files, schema
+                    )
                 )
                 is_time = sort_keys.spells_times(found)
                 if not sort_keys.has_known_order(found):
@@ -199,11 +201,11 @@ class Folding:
 
     def _colliding(self, files: Sequence[FileRows]) -> list[str]:
         """An integer holds only a part of a hash."""
-        name = keyed.spelled(self._contract.materialization.scd2.surrogate_key, self._schema)
+        name = stored_rows.spelled(self._contract.materialization.scd2.surrogate_key, self._schema)
         if self._contract.strategy != "scd2" or self._schema[name] == TEXT:
             return []
         column = {name: self._schema[name]}
-        relation = table_queries.surplus_rows(keyed.Rows(column), [name], None)
+        relation = table_queries.surplus_rows(stored_rows.StoredRows(column), [name], None)
         ((surplus,),) = self._queries.fetched(self._queries.across(relation, files, column))
         return [f"Two versions would have the same '{name}'. Give it the type string, and rebuild."] * bool(
             surplus
@@ -221,13 +223,13 @@ class Folding:
         return {at for (at,) in self._queries.fetched(pieces)}
 
     def _in_other_slices(self, new: Sequence[FileRows]) -> list[str]:
-        rivals = self._scope.rival_files
-        if not (rivals and new):
+        files = self._scope.other_partitions_files
+        if not (files and new):
             return []
-        shared = self._touched(rows_of_files(self._scope.table, rivals), new, FoldSettings(), 2)
+        shared = self._touched(rows_of_files(self._scope.table, files), new, FoldSettings(), 2)
         if not (
             others := sorted(
-                {str(one.partition[PARTITION_COLUMN]) for at, one in enumerate(rivals) if at in shared}
+                {str(one.partition[PARTITION_COLUMN]) for at, one in enumerate(files) if at in shared}
             )
         ):
             return []
@@ -239,11 +241,11 @@ class Folding:
 
     def _unknown_member(self, files: Sequence[FileRows]) -> list[Path]:
         contract, queries = self._contract, self._queries
-        if not (member := scd2.unknown_member(contract)):
+        if not (member := contract.unknown_member):
             return []
-        name = keyed.spelled(contract.materialization.scd2.surrogate_key, self._schema)
+        name = stored_rows.spelled(contract.materialization.scd2.surrogate_key, self._schema)
         column = {name: self._schema[name]}
-        counting = scd2.count_of(member.surrogate_key_value, keyed.Rows(column))
+        counting = scd2.count_of(member.surrogate_key_value, stored_rows.StoredRows(column))
         if files and any(count for (count,) in queries.fetched(queries.across(counting, files, column))):
             return []
         return queries.written(

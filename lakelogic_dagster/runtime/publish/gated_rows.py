@@ -3,7 +3,7 @@
 import pyarrow.compute as pc
 
 from lakelogic_dagster.engines.arrow_values import texts
-from lakelogic_dagster.plan.quarantine import (
+from lakelogic_dagster.plan.quarantine_columns import (
     ACTIVE,
     CORRECTION_COLUMN,
     ID_COLUMN,
@@ -11,10 +11,10 @@ from lakelogic_dagster.plan.quarantine import (
     SOURCE_COLUMN,
     STATE_COLUMN,
 )
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
-from lakelogic_dagster.runtime.publish.reach import source_reach
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
+from lakelogic_dagster.runtime.publish.source_pattern import source_reach
 from lakelogic_dagster.storage.lake import Lake
-from lakelogic_dagster.storage.planner.found import Found
+from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 from lakelogic_dagster.storage.planner.load_plan import LoadPlan
 from lakelogic_dagster.storage.quarantine.edits import has_state
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable, all_of
@@ -22,16 +22,16 @@ from lakelogic_dagster.storage.quarantine.table import QuarantineTable, all_of
 _READ = (ID_COLUMN, INPUT_COLUMN, SOURCE_COLUMN, STATE_COLUMN, CORRECTION_COLUMN, DELIVERY_COLUMN)
 
 
-def outdated_rows(held: QuarantineTable, plan: LoadPlan, found: Found, lake: Lake) -> list[str]:
+def outdated_rows(quarantine: QuarantineTable, plan: LoadPlan, found: FoundInputs, lake: Lake) -> list[str]:
     """By id: those of a file that was withdrawn, and those that an edit failed which has been taken back."""
     files, request, ledger = (
-        [one for one in held.table.data_files if one.has_unnumbered],
+        [one for one in quarantine.table.data_files if one.has_unnumbered],
         plan.request,
         plan.ledger,
     )
     if not files or request.contract.is_partitioned:
         return []
-    rows = all_of(held.read(_READ, files), _READ)
+    rows = all_of(quarantine.read(_READ, files), _READ)
     is_undecided = pc.and_(has_state(rows, ACTIVE), rows[CORRECTION_COLUMN].is_null())
     rows = rows.filter(pc.and_(rows[DELIVERY_COLUMN].is_null(), is_undecided))
     dropped = {one.number for one in plan.drop}

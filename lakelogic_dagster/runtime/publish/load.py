@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
-from lakelogic_dagster.plan.shape import LoadStamp, RunStamp
+from lakelogic_dagster.plan.source_shape import LoadStamp, RunStamp
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
-from lakelogic_dagster.runtime.publish import table_rules
+from lakelogic_dagster.runtime.publish.checks import table_rules
 from lakelogic_dagster.runtime.publish.quarantine_write import QuarantineChanges
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
 from lakelogic_dagster.runtime.publish.table_schema import TableSchema, earlier_columns
@@ -14,18 +14,18 @@ from lakelogic_dagster.runtime.report.gates import closed_gates
 from lakelogic_dagster.runtime.report.report import Report, WriteCounts
 from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.storage.commit.committer import Committer
-from lakelogic_dagster.storage.commit.scope import Scope
-from lakelogic_dagster.storage.commit.written import OnDisk, SetAside, Written
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.storage.commit.scope import TableScope
+from lakelogic_dagster.storage.commit.written_rows import OnDisk, UnpublishedFiles, WrittenRows
+from lakelogic_dagster.storage.errors import writing
 from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.planner.load_plan import LoadPlan
 from lakelogic_dagster.storage.quarantine.edits import LoadEdit
 from lakelogic_dagster.storage.quarantine.table import QuarantineWrite
+from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
-from lakelogic_dagster.storage.tables.numbers import Numbers
 
 
-def for_load(stamp: RunStamp, scope: Scope, plan: LoadPlan) -> RunStamp:
+def for_load(stamp: RunStamp, scope: TableScope, plan: LoadPlan) -> RunStamp:
     is_replay = any(one.entry.parent for one in plan.read)
     has_snapshots = plan.request.contract.is_keyed and any(one.entry.snapshot for one in plan.read)
     load = LoadStamp(
@@ -38,12 +38,14 @@ def for_load(stamp: RunStamp, scope: Scope, plan: LoadPlan) -> RunStamp:
     return replace(stamp, load=load, earlier_columns=earlier_columns(plan.request.contract, scope))
 
 
-def for_table(work: CompiledBatch, columns: TableSchema) -> CompiledBatch:
+def for_table(compiled: CompiledBatch, columns: TableSchema) -> CompiledBatch:
     if columns.binding is None or not any(
-        one.inferred or one.column.type.is_nested for one in work.batch.shape.columns
+        one.inferred or one.column.type.is_nested for one in compiled.batch.shape.columns
     ):
-        return work
-    return work.for_table(columns.evolve(work.plan.good_schema, work.plan.labels).schema, columns.binding)
+        return compiled
+    return compiled.for_table(
+        columns.evolve(compiled.plan.good_schema, compiled.plan.labels).schema, columns.binding
+    )
 
 
 class Load:
@@ -123,20 +125,22 @@ class Load:
         left = max(good - outcomes.total + getattr(outcomes, rest), 0)
         return replace(report, write_counts=replace(outcomes, **{rest: left}))
 
-    def commit(self, present: Sequence[str] = (), decisions: "Decisions | None" = None) -> Written:
+    def commit(
+        self, present: Sequence[str] = (), decisions: "QuarantineUpdates | None" = None
+    ) -> WrittenRows:
         """With a closed gate only the quarantine is written, and nothing is loaded."""
         committer, staged, queries, request = self._committer, self._staged, self._queries, self._plan.request
-        is_gated, held = bool(self.report.gates), committer.quarantine
+        is_gated, quarantine = bool(self.report.gates), committer.quarantine
         bad, revives = QuarantineWrite(LoadEdit(request.run_id, request.now), (), {}), False
-        if held:
-            changes = QuarantineChanges(held, committer.scope, self._plan, queries)
-            with writing(held.table.path, queries.engine.errors):
+        if quarantine:
+            changes = QuarantineChanges(quarantine, committer.scope, self._plan, queries)
+            with writing(quarantine.table.path, queries.engine.errors):
                 bad = changes.gated(staged) if is_gated else changes.published(staged, self.write.changes)
             bad, revives = decisions.added_to(bad) if decisions else bad, changes.revives
         good = None if is_gated else self.write.good_write(present, revives=revives)
         # A result's frames read their files later, from the table if they go there as they are.
         aside = [
-            None if list(added) == list(own) else SetAside(own, copies=bool(set(own) & set(added)))
+            None if list(added) == list(own) else UnpublishedFiles(own, copies=bool(set(own) & set(added)))
             for added, own in (
                 (good.added if good else (), () if is_gated else staged.good),
                 (bad.added, staged.bad),
@@ -145,19 +149,19 @@ class Load:
         places = committer.commit(good, bad, queries, request.run_id, self.write.schema)
         if good:
             self.ledger, self.report = good.ledger, replace(self.report, published=True)
-        return Written(
+        return WrittenRows(
             *(OnDisk(place) if own is None else own for own, place in zip(aside, places, strict=True))
         )
 
 
 @dataclass(frozen=True)
-class Decisions:
+class QuarantineUpdates:
     """What a replay or a discard does to rows of the quarantine, by their ids."""
 
     values: Mapping[str, Mapping[str, object]]
     dropped_ids: Collection[str]
     # Their deliveries.
-    about: Numbers
+    about: DeliveryNumbers
 
     def added_to(self, write: QuarantineWrite) -> QuarantineWrite:
         assert isinstance(write.edit, LoadEdit)

@@ -9,19 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.datatypes import BOOLEAN, INT64, TEXT, Schema
-from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.quarantine import ACTIVE, CORRECTION_COLUMN, DISCARDED, ID_COLUMN, STATE_COLUMN
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
-from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import duplicates
-from lakelogic_dagster.plan.writes.keyed import Rows
-from lakelogic_dagster.runtime.publish.logged_changes import LoggedChanges
-from lakelogic_dagster.runtime.publish.staged_write import Files, StagedWrite
-from lakelogic_dagster.sources.locations import LocalLocation
-from lakelogic_dagster.storage.commit.scope import Scope
+from lakelogic_dagster.locations import LocalLocation
+from lakelogic_dagster.plan import quarantine_columns as columns
+from lakelogic_dagster.plan.quarantine_columns import (
+    ACTIVE,
+    CORRECTION_COLUMN,
+    DISCARDED,
+    ID_COLUMN,
+    STATE_COLUMN,
+)
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
+from lakelogic_dagster.plan.writes import change_log_columns as log
+from lakelogic_dagster.plan.writes import deduplication
+from lakelogic_dagster.plan.writes.stored_rows import StoredRows
+from lakelogic_dagster.runtime.publish.change_log_view import ChangeLogView
+from lakelogic_dagster.runtime.publish.staged_write import StagedFiles, StagedWrite
+from lakelogic_dagster.storage.commit.scope import TableScope
 from lakelogic_dagster.storage.ledger.ledger import THIS_COMMIT
 from lakelogic_dagster.storage.planner.load_plan import LoadPlan
-from lakelogic_dagster.storage.quarantine import edits, records
+from lakelogic_dagster.storage.quarantine import edits, record_identity
 from lakelogic_dagster.storage.quarantine.edits import LoadEdit, NewRows, Pending
 from lakelogic_dagster.storage.quarantine.table import (
     QuarantineTable,
@@ -30,9 +36,9 @@ from lakelogic_dagster.storage.quarantine.table import (
     only_ids,
     own_columns,
 )
+from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers, Renumbering
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
-from lakelogic_dagster.storage.tables.numbers import Numbers, Renumbering
-from lakelogic_dagster.storage.tables.rows import FileRows, rows_of_files
+from lakelogic_dagster.storage.tables.file_rows import FileRows, rows_of_files
 
 _DUPLICATE = "removed as a duplicate of a row that wins"
 _IS_SET_ASIDE = "is_set_aside"
@@ -41,8 +47,10 @@ Values = Mapping[str, Mapping[str, object]]
 
 
 class QuarantineChanges:
-    def __init__(self, held: QuarantineTable, scope: Scope, plan: LoadPlan, queries: FileQueries) -> None:
-        self._held, self._scope, self._plan, self._queries = held, scope, plan, queries
+    def __init__(
+        self, quarantine: QuarantineTable, scope: TableScope, plan: LoadPlan, queries: FileQueries
+    ) -> None:
+        self._quarantine, self._scope, self._plan, self._queries = quarantine, scope, plan, queries
         self._request = plan.request
         # Whether a duplicate is active again.
         self.revives = False
@@ -61,26 +69,28 @@ class QuarantineChanges:
             return edit
         return replace(
             edit,
-            dropped=Numbers(one.number for one in (*plan.drop, *plan.superseded)),
+            dropped=DeliveryNumbers(one.number for one in (*plan.drop, *plan.superseded)),
             drops_all=plan.replaces_all and not scope.partition,
             rereads=any(not one.is_new for one in loads),
         )
 
-    def published(self, staged: StagedWrite, changes: LoggedChanges | None) -> QuarantineWrite:
+    def published(self, staged: StagedWrite, changes: ChangeLogView | None) -> QuarantineWrite:
         plan, scope, files = self._plan, self._scope, staged.quarantined
         back = [one for one in plan.ledger.entries.values() if one.ended == THIS_COMMIT]
         edit = replace(
             self._edit(drops=True),
             number=plan.first_number if plan.read else None,
             renames=plan.renames,
-            taken_back=Numbers(one.number for one in back),
+            taken_back=DeliveryNumbers(one.number for one in back),
             dropped_ids=plan.outdated_rows,
             undone_replays=[one.run for one in back if one.parent],
         )
         if plan.repeated and files.paths:
             # Where rows are matched by key, a record that a rewritten file has again is the same row.
-            repeats = records.record_of(self._own(files, records.COMPARED)).combine_chunks()
-            edit = replace(edit, repeated=Numbers(one.number for one in plan.repeated), repeats=repeats)
+            repeats = record_identity.record_of(self._own(files, record_identity.COMPARED)).combine_chunks()
+            edit = replace(
+                edit, repeated=DeliveryNumbers(one.number for one in plan.repeated), repeats=repeats
+            )
         files, edit = self._with_decisions(files, edit)
         if changes and scope.has_claims:
             files, edit = self._with_duplicates(files, edit, changes)
@@ -97,54 +107,65 @@ class QuarantineChanges:
             edit = replace(edit, pending=None)
         rows, staying = (
             files.rows,
-            Numbers(one.number for one in (*plan.drop, *plan.superseded, *plan.repeated)),
+            DeliveryNumbers(one.number for one in (*plan.drop, *plan.superseded, *plan.repeated)),
         )
         if files.paths and staying and not replaces:
-            new = records.without_equals(self._own(files, records.COMPARED), self._active(staying))
+            new = record_identity.without_equals(
+                self._own(files, record_identity.COMPARED), self._active(staying)
+            )
             # Under other masking, a record is known only by its place.
-            edited = Numbers(one.number for one in plan.drop if one.fingerprint != request.fingerprint)
+            edited = DeliveryNumbers(
+                one.number for one in plan.drop if one.fingerprint != request.fingerprint
+            )
             if edited:
                 placed = (
-                    records.joined(*(one[name] for name in _PLACE)) for one in (new, self._active(edited))
+                    record_identity.joined(*(one[name] for name in _PLACE))
+                    for one in (new, self._active(edited))
                 )
-                new = new.filter(pc.or_(records.is_made(new), pc.invert(records.is_among(*placed))))
+                new = new.filter(
+                    pc.or_(record_identity.is_made(new), pc.invert(record_identity.is_among(*placed)))
+                )
             ids = new[ID_COLUMN]
             rows = [replace(one, edits=(functools.partial(only_ids, ids.combine_chunks()),)) for one in rows]
         return self._write(
             replace(files, paths=self._queries.rewritten(rows, files.schema, Renumbering(None))), edit
         )
 
-    def _write(self, files: Files, edit: LoadEdit) -> QuarantineWrite:
+    def _write(self, files: StagedFiles, edit: LoadEdit) -> QuarantineWrite:
         is_overwritten = self._request.contract.strategy == "overwrite" and self._request.rereads
-        clears = is_overwritten and edit.drops_all and self._held.decided is None
+        clears = is_overwritten and edit.drops_all and self._quarantine.decided is None
         return QuarantineWrite(edit, files.paths, files.schema, clears=clears)
 
-    def _own(self, files: Files, wanted: Sequence[str]) -> pa.Table:
+    def _own(self, files: StagedFiles, wanted: Sequence[str]) -> pa.Table:
         return all_of((own_columns(LocalLocation(path), wanted) for path in files.paths), wanted)
 
-    def _active(self, numbers: Numbers) -> pa.Table:
+    def _active(self, numbers: DeliveryNumbers) -> pa.Table:
         """Under the names that their sources have now."""
-        wanted = (*records.COMPARED, STATE_COLUMN, DELIVERY_COLUMN)
-        files = [one for one in self._held.table.data_files if numbers.may_be_in(one)]
-        rows = all_of((numbers.only(one) for one in self._held.read(wanted, files)), wanted)
+        wanted = (*record_identity.COMPARED, STATE_COLUMN, DELIVERY_COLUMN)
+        files = [one for one in self._quarantine.table.data_files if numbers.may_be_in(one)]
+        rows = all_of((numbers.only(one) for one in self._quarantine.read(wanted, files)), wanted)
         return edits.renamed(rows.filter(edits.has_state(rows, ACTIVE)), self._plan.renames)
 
-    def _with_decisions(self, files: Files, edit: LoadEdit) -> tuple[Files, LoadEdit]:
+    def _with_decisions(self, files: StagedFiles, edit: LoadEdit) -> tuple[StagedFiles, LoadEdit]:
         """Discarded records never reach a plan, but the rows that a query made of others do."""
-        held = self._held
-        if held.decided is None or edit.pending is None:
+        quarantine = self._quarantine
+        if quarantine.decided is None or edit.pending is None:
             return files, edit
-        new = self._own(files, (*records.COMPARED, CORRECTION_COLUMN))
-        corrected = records.record_of(new.filter(new[CORRECTION_COLUMN].is_valid()))
+        new = self._own(files, (*record_identity.COMPARED, CORRECTION_COLUMN))
+        corrected = record_identity.record_of(new.filter(new[CORRECTION_COLUMN].is_valid()))
         edit = replace(edit, new=NewRows(new[ID_COLUMN].combine_chunks(), corrected.combine_chunks()))
-        if not pc.any(records.is_made(new)).as_py():
+        if not pc.any(record_identity.is_made(new)).as_py():
             return files, edit
-        wanted = (*records.COMPARED, STATE_COLUMN)
-        having = [one for one in held.table.data_files if DISCARDED in held.values_in(one, STATE_COLUMN)]
+        wanted = (*record_identity.COMPARED, STATE_COLUMN)
+        having = [
+            one for one in quarantine.table.data_files if DISCARDED in quarantine.values_in(one, STATE_COLUMN)
+        ]
         discarded = all_of(
-            (one.filter(edits.has_state(one, DISCARDED)) for one in held.read(wanted, having)), wanted
+            (one.filter(edits.has_state(one, DISCARDED)) for one in quarantine.read(wanted, having)), wanted
         )
-        ids = new.filter(pc.invert(records.were_discarded(new, discarded)))[ID_COLUMN].combine_chunks()
+        ids = new.filter(pc.invert(record_identity.were_discarded(new, discarded)))[
+            ID_COLUMN
+        ].combine_chunks()
         if len(ids) == new.num_rows:
             return files, edit
         return replace(
@@ -152,11 +173,11 @@ class QuarantineChanges:
         ), edit
 
     def _with_duplicates(
-        self, files: Files, edit: LoadEdit, changes: LoggedChanges
-    ) -> tuple[Files, LoadEdit]:
+        self, files: StagedFiles, edit: LoadEdit, changes: ChangeLogView
+    ) -> tuple[StagedFiles, LoadEdit]:
         """A bad row that loses a deduplication is not active, for as long as it does."""
-        table, queries = self._held.table, self._queries
-        reranked = Numbers(number for number in changes.reranked if number != log.ADOPTED)
+        table, queries = self._quarantine.table, self._queries
+        reranked = DeliveryNumbers(number for number in changes.reranked if number != log.ADOPTED)
         stored = rows_of_files(table, filter(reranked.may_be_in, table.data_files))
         values, own = (
             self._misplaced(rows, changes)
@@ -169,9 +190,11 @@ class QuarantineChanges:
             paths = queries.rewritten(
                 files.rows, schema, functools.partial(edits.with_values_by_id, values=own)
             )
-        return Files(paths, schema), replace(edit, flips=values, flipped=reranked if values else Numbers(()))
+        return StagedFiles(paths, schema), replace(
+            edit, flips=values, flipped=reranked if values else DeliveryNumbers(())
+        )
 
-    def _misplaced(self, files: Sequence[FileRows], changes: LoggedChanges) -> Values:
+    def _misplaced(self, files: Sequence[FileRows], changes: ChangeLogView) -> Values:
         if not files:
             return {}
         schema = {
@@ -191,7 +214,7 @@ class QuarantineChanges:
             **log.PLACED,
         }
         rows = [replace(one, edits=(*one.edits, _as_claimed, changes.timeline)) for one in files]
-        relation = duplicates.misplaced(Rows(schema), ID_COLUMN, _IS_SET_ASIDE)
+        relation = deduplication.misplaced(StoredRows(schema), ID_COLUMN, _IS_SET_ASIDE)
         stamp = {
             columns.RESOLVED_AT_COLUMN: self._request.now,
             columns.RESOLVED_BY_COLUMN: self._request.run_id,

@@ -7,27 +7,27 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.engines.protocol import Piece, Sieve, Sifted, Sifter
+from lakelogic_dagster.engines.protocol import FusedColumns, FusedResult, FusedWriter, Piece
+from lakelogic_dagster.locations.temp_folders import temporary_root
 from lakelogic_dagster.names import squeezed_key
+from lakelogic_dagster.plan.columns.delivery_tracking import CLAIMS
+from lakelogic_dagster.plan.flow.schema_drift import columns_with_values
 from lakelogic_dagster.plan.model import Plan, Stage
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN, Labels
-from lakelogic_dagster.plan.source_drift import columns_with_values
-from lakelogic_dagster.plan.tracking import CLAIMS
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN, Labels
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Evaluation, Sinks
-from lakelogic_dagster.runtime.report.findings import findings
+from lakelogic_dagster.runtime.evaluate.findings import findings
 from lakelogic_dagster.runtime.report.report import Report
-from lakelogic_dagster.sources.private_folders import temporary_root
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.storage.errors import writing
 from lakelogic_dagster.storage.staging import Staging
 from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.delivery_numbers import Renumbering
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
-from lakelogic_dagster.storage.tables.numbers import Renumbering
-from lakelogic_dagster.storage.tables.rows import FileRows, rows_of_paths
+from lakelogic_dagster.storage.tables.file_rows import FileRows, rows_of_paths
 
 
 @dataclass(frozen=True)
-class Files:
+class StagedFiles:
     paths: Sequence[Path] = ()
     schema: Schema = field(default_factory=dict)
 
@@ -39,9 +39,9 @@ class Files:
 @dataclass(frozen=True)
 class StagedWrite:
     # What is to be stored. Where a change log deduplicates, the duplicates are among them.
-    accepted: Files = Files()
-    quarantined: Files = Files()
-    sides: Mapping[str, Files] = field(default_factory=dict)
+    accepted: StagedFiles = StagedFiles()
+    quarantined: StagedFiles = StagedFiles()
+    sides: Mapping[str, StagedFiles] = field(default_factory=dict)
     # The run's own result.
     good: Sequence[Path] = ()
     bad: Sequence[Path] = ()
@@ -60,13 +60,13 @@ class StagedWrite:
     # Of each input.
     records: Sequence[int] = ()
 
-    def side(self, name: str) -> Files:
-        return self.sides.get(name, Files())
+    def side(self, name: str) -> StagedFiles:
+        return self.sides.get(name, StagedFiles())
 
     def renumbered(self, offset: int, queries: FileQueries) -> "StagedWrite":
         """For when another run has taken the numbers that the deliveries were given."""
 
-        def moved(files: Files) -> Files:
+        def moved(files: StagedFiles) -> StagedFiles:
             if DELIVERY_COLUMN not in files.schema:
                 return files
             return replace(files, paths=queries.rewritten(files.rows, files.schema, Renumbering(offset)))
@@ -78,15 +78,15 @@ class StagedWrite:
 
 
 def stage(
-    work: CompiledBatch, queries: FileQueries, blank: Report, others: Sinks | None = None
+    compiled: CompiledBatch, queries: FileQueries, blank: Report, others: Sinks | None = None
 ) -> tuple[StagedWrite, Report]:
-    load, plan = work.stamp.load, work.plan
+    load, plan = compiled.stamp.load, compiled.plan
     assert load is not None
     may_have_duplicates = load.has_claims and not load.keeps_duplicates
     staged, evaluation = _evaluated(
-        work.repeatable() if may_have_duplicates else work, queries, others or Sinks()
+        compiled.repeatable() if may_have_duplicates else compiled, queries, others or Sinks()
     )
-    report = findings(blank, work, evaluation)
+    report = findings(blank, compiled, evaluation)
     # The reader counted the source. These are counted from the files, so a writer's loss shows.
     with writing(queries.scratch):
         good, bad = parquet.count_rows(staged.good), parquet.count_rows(staged.bad)
@@ -96,11 +96,13 @@ def stage(
     ):
         # A duplicate wins if the row that beat it is taken back, so the log needs what would become of it.
         every, _ = _evaluated(
-            work.with_stamp(replace(work.stamp, load=replace(load, keeps_duplicates=True))), queries, Sinks()
+            compiled.with_stamp(replace(compiled.stamp, load=replace(load, keeps_duplicates=True))),
+            queries,
+            Sinks(),
         )
         staged = replace(every, good=staged.good, bad=staged.bad)
-    secret = work.stamp.masking_secret * plan.has_personal_key
-    staged = replace(staged, source_columns=columns_with_values(work.batch.shape), secret=secret)
+    secret = compiled.stamp.masking_secret * plan.has_personal_key
+    staged = replace(staged, source_columns=columns_with_values(compiled.batch.shape), secret=secret)
     return replace(staged, **_described(plan)), report  # type: ignore[arg-type]
 
 
@@ -119,8 +121,10 @@ def _described(plan: Plan) -> dict[str, object]:
     }
 
 
-def _evaluated(work: CompiledBatch, queries: FileQueries, others: Sinks) -> tuple[StagedWrite, Evaluation]:
-    plan, engine = work.plan, queries.engine
+def _evaluated(
+    compiled: CompiledBatch, queries: FileQueries, others: Sinks
+) -> tuple[StagedWrite, Evaluation]:
+    plan, engine = compiled.plan, queries.engine
     schemas = {
         "good": plan.good_schema | plan.good_tracking,
         "bad": plan.quarantine_schema | plan.quarantine_tracking,
@@ -136,11 +140,11 @@ def _evaluated(work: CompiledBatch, queries: FileQueries, others: Sinks) -> tupl
 
         return write
 
-    def sift(piece: Piece, sieve: Sieve) -> Sifted:
-        assert isinstance(engine, Sifter)
+    def write_fused(piece: Piece, columns: FusedColumns) -> FusedResult:
+        assert isinstance(engine, FusedWriter)
         # What the engine raises here is a failure of the stage's query.
         with writing(folders["good"]):
-            return engine.sift(piece, sieve, schemas["good"], folders["good"])
+            return engine.write_fused(piece, columns, schemas["good"], folders["good"])
 
     def beside(judged: Stage, result: Piece) -> None:
         for name, relation in judged.side_outputs.items():
@@ -149,12 +153,14 @@ def _evaluated(work: CompiledBatch, queries: FileQueries, others: Sinks) -> tupl
     sinks = replace(
         others, good=writer("good"), bad=writer("bad"), judged=beside if plan.side_schemas else None
     )
-    if isinstance(engine, Sifter) and plan.good_schema:
-        sinks = replace(sinks, sift=sift)
-    evaluation = work.evaluate(sinks, queries.scratch)
-    files = {name: Files(parquet.files_in(folders[name]), schema) for name, schema in schemas.items()}
+    if isinstance(engine, FusedWriter) and plan.good_schema:
+        sinks = replace(sinks, write_fused=write_fused)
+    evaluation = compiled.evaluate(sinks, queries.scratch)
+    files = {name: StagedFiles(parquet.files_in(folders[name]), schema) for name, schema in schemas.items()}
     good, bad = files.pop("good"), files.pop("bad")
-    return StagedWrite(good, bad, files, good.paths, bad.paths, records=list(work.batch.records)), evaluation
+    return StagedWrite(
+        good, bad, files, good.paths, bad.paths, records=list(compiled.batch.records)
+    ), evaluation
 
 
 @contextmanager

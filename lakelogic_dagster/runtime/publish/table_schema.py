@@ -9,21 +9,21 @@ from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import INT64, NULL, DataType, Schema
 from lakelogic_dagster.errors import ContractError, StorageError
+from lakelogic_dagster.locations import LocalLocation, Location
 from lakelogic_dagster.names import matches, squeezed_key, suggest
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
-from lakelogic_dagster.plan.writes import change_rows, keyed, merge, scd2
-from lakelogic_dagster.plan.writes.fingerprint import fingerprint
-from lakelogic_dagster.plan.writes.strategies import PARTITION_KINDS, personal_partitions, unfit_defaults
-from lakelogic_dagster.sources.delta import Labels, without_delivery
-from lakelogic_dagster.sources.locations import LocalLocation, Location
-from lakelogic_dagster.storage.commit.scope import Scope
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.plan.checks.strategies import PARTITION_KINDS, personal_partitions, unfit_defaults
+from lakelogic_dagster.plan.fingerprint import fingerprint
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
+from lakelogic_dagster.plan.writes import change_log_columns, merge, scd2, stored_rows
+from lakelogic_dagster.sources.tables.delta import Labels, without_delivery
+from lakelogic_dagster.storage.commit.scope import TableScope
+from lakelogic_dagster.storage.errors import writing
 from lakelogic_dagster.storage.ledger import change_log
-from lakelogic_dagster.storage.tables import evolution, parquet
-from lakelogic_dagster.storage.tables.shown_types import shown_types
+from lakelogic_dagster.storage.tables import parquet, schema_evolution
+from lakelogic_dagster.storage.tables.narrowest_types import shown_types
 
 
-def earlier_columns(contract: Contract, scope: Scope) -> frozenset[str] | None:
+def earlier_columns(contract: Contract, scope: TableScope) -> frozenset[str] | None:
     """Those that the source has had. Where the ledger does not say, the table may."""
     recorded = scope.ledger.facts.source_columns
     if recorded or scope.rebuilds or not scope.table.files:
@@ -34,7 +34,7 @@ def earlier_columns(contract: Contract, scope: Scope) -> frozenset[str] | None:
     return frozenset(squeezed_key(name) for name in scope.table.schema or () if not matches(name, made))
 
 
-def is_foreign(scope: Scope) -> bool:
+def is_foreign(scope: TableScope) -> bool:
     """Whether another tool made the table."""
     is_first = scope.table.schema is not None and not scope.stored.chain and scope.stored.format > 1
     return not scope.rebuilds and (is_first or scope.ledger.facts.is_foreign)
@@ -47,7 +47,7 @@ def _at_best(datatype: DataType) -> DataType:
 
 
 class TableSchema:
-    def __init__(self, contract: Contract, scope: Scope, *, replaces_all: bool) -> None:
+    def __init__(self, contract: Contract, scope: TableScope, *, replaces_all: bool) -> None:
         self._contract, self._scope, self._table = contract, scope, scope.table
         self.overwrites = replaces_all and scope.is_whole
 
@@ -61,8 +61,8 @@ class TableSchema:
         with writing(self._table.path):
             for file in (one for one in self._scope.ledger.log_files.values() if one.kind == "rows"):
                 logged = parquet.schema_at(change_log.rows_of(self._table.target, file).place)
-                schema = evolution.accommodate(
-                    schema, {k: v for k, v in logged.items() if k not in change_rows.LOGGED}
+                schema = schema_evolution.accommodate(
+                    schema, {k: v for k, v in logged.items() if k not in change_log_columns.LOGGED}
                 )
         return schema
 
@@ -73,7 +73,9 @@ class TableSchema:
         has_rows = self._table.files or self._scope.ledger.log_files
         return self.current if has_rows and not (is_free or self._scope.rebuilds) else None
 
-    def evolve(self, good: Schema, labels: Labels, staged: Sequence[Path] = ()) -> evolution.Outcome:
+    def evolve(
+        self, good: Schema, labels: Labels, staged: Sequence[Path] = ()
+    ) -> schema_evolution.EvolvedSchema:
         table, contract = self._table, self._contract
 
         # Even an empty table has fixed the spelling of its partition columns.
@@ -82,7 +84,7 @@ class TableSchema:
         batch = {
             fixed.get(name.lower(), name): datatype for name, datatype in self._with_generated(good).items()
         }
-        outcome = evolution.evolve(
+        outcome = schema_evolution.evolve(
             self.binding,
             batch,
             contract.schema_policy.evolution,
@@ -95,7 +97,7 @@ class TableSchema:
         # A key in two forms would be two keys.
         keys = [*(contract.business_key if contract.is_keyed else ()), *table.partition_by]
         remasked = [words for name, words in self.remasked(batch, labels).items() if matches(name, keys)]
-        return evolution.Outcome(outcome.schema, (*outcome.forbidden, *remasked))
+        return schema_evolution.EvolvedSchema(outcome.schema, (*outcome.forbidden, *remasked))
 
     def _is_loose(self) -> bool:
         """Not in a table that another tool made, or where it is an edited step that changes a type."""
@@ -139,19 +141,19 @@ class TableSchema:
     def respelled(self, schema: Schema) -> list[str]:
         """The columns whose stored values would not be as one run gives them, in a table of this schema."""
         old = {} if self.overwrites else self.binding or {}
-        return [name for name in old if name in schema and evolution.respells(old[name], schema[name])]
+        return [name for name in old if name in schema and schema_evolution.respells(old[name], schema[name])]
 
     def remasked(self, batch: Schema, labels: Labels) -> dict[str, str]:
         if self.overwrites or not self._table.files:
             return {}
-        return evolution.remasked(self._table.schema or {}, self._table.labels, batch, labels)
+        return schema_evolution.remasked(self._table.schema or {}, self._table.labels, batch, labels)
 
     def _with_generated(self, good: Schema) -> Schema:
         contract, columns = self._contract, dict(good)
         unseen = dict.fromkeys(contract.materialization.partition_by, NULL)
         generated = (scd2 if contract.strategy == "scd2" else merge).generated(contract)
         for written, datatype in {**unseen, **generated}.items():
-            if columns.get(name := keyed.spelled(written, columns), NULL) == NULL:
+            if columns.get(name := stored_rows.spelled(written, columns), NULL) == NULL:
                 columns[name] = datatype
         return columns
 
@@ -182,7 +184,7 @@ class TableSchema:
             if name and not matches(name, good)
         ]
         for name in how.partition_by:
-            if (datatype := schema[keyed.spelled(name, schema)]).kind not in PARTITION_KINDS:
+            if (datatype := schema[stored_rows.spelled(name, schema)]).kind not in PARTITION_KINDS:
                 message = f"'{name}' is {datatype}. Partition by text, an integer, a boolean or a date."
                 faults.append(contract.fault(("materialization", "partition_by"), message))
         faults += [contract.fault(*fault) for fault in unfit_defaults(contract, schema, is_complete=True)]

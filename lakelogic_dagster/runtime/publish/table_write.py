@@ -9,34 +9,34 @@ from pathlib import Path
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.errors import ContractError
 from lakelogic_dagster.names import matches, some_of, squeezed_key
-from lakelogic_dagster.plan.tracking import QUARANTINED_KEYS
-from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes import duplicates, keyed, missing_keys
-from lakelogic_dagster.plan.writes.fingerprint import is_repeatable
-from lakelogic_dagster.plan.writes.keyed import Rows
+from lakelogic_dagster.plan.columns.delivery_tracking import QUARANTINED_KEYS
+from lakelogic_dagster.plan.fingerprint import is_repeatable
+from lakelogic_dagster.plan.writes import change_log_columns as log
+from lakelogic_dagster.plan.writes import deduplication, missing_keys, stored_rows
 from lakelogic_dagster.plan.writes.partitions import Partitioning
+from lakelogic_dagster.plan.writes.stored_rows import StoredRows
+from lakelogic_dagster.runtime.publish.change_log_view import ChangeLogView
 from lakelogic_dagster.runtime.publish.folding import Folded, Folding, unless_written
-from lakelogic_dagster.runtime.publish.logged_changes import LoggedChanges
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
 from lakelogic_dagster.runtime.publish.table_schema import TableSchema, earlier_columns, is_foreign
-from lakelogic_dagster.sources.delta import DataFile, Labels
 from lakelogic_dagster.sources.inputs import short_digest
+from lakelogic_dagster.sources.tables.delta import DataFile, Labels
 from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.storage.commit.committer import GoodWrite
-from lakelogic_dagster.storage.commit.scope import Scope
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.storage.commit.scope import TableScope
+from lakelogic_dagster.storage.errors import writing
 from lakelogic_dagster.storage.ledger.ledger import THIS_COMMIT, Ledger, LogFile
 from lakelogic_dagster.storage.planner.load_plan import LoadPlan
-from lakelogic_dagster.storage.tables import evolution, parquet
+from lakelogic_dagster.storage.tables import parquet, schema_evolution
+from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
-from lakelogic_dagster.storage.tables.numbers import Numbers
-from lakelogic_dagster.storage.tables.rows import FileFeed, FileRows, rows_of_files, rows_of_paths
+from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows, rows_of_files, rows_of_paths
 from lakelogic_dagster.storage.tables.table import Partition
 
 
 class TableWrite:
     def __init__(
-        self, scope: Scope, plan: LoadPlan, staged: StagedWrite, queries: FileQueries, *, has_rows: bool
+        self, scope: TableScope, plan: LoadPlan, staged: StagedWrite, queries: FileQueries, *, has_rows: bool
     ) -> None:
         """`has_rows` is whether the batch had any. One of none says nothing about the table's columns."""
         self._scope, self._plan, self._staged, self._queries = scope, plan, staged, queries
@@ -52,7 +52,7 @@ class TableWrite:
         self._columns, self._labels = columns, {} if is_blank and scope.table.files else staged.labels
         self._stored_schema = columns.as_stored(self.schema)
         self.result, self.ledger = Folded(), plan.applied(staged.records)
-        self.changes: LoggedChanges | None = None
+        self.changes: ChangeLogView | None = None
         self._added: dict[Path, Partition] = {}
         if not self.forbidden:
             try:
@@ -68,7 +68,7 @@ class TableWrite:
         has_key = all(matches(name, self.schema) for name in contract.business_key) or not contract.is_keyed
         if scope.has_change_log and has_key and self.schema:
             self._note_unsure()
-            self.changes = LoggedChanges(scope, plan, self.ledger, self._staged, self.schema, self._queries)
+            self.changes = ChangeLogView(scope, plan, self.ledger, self._staged, self.schema, self._queries)
         if self.changes and contract.is_keyed:
             folding = Folding(
                 scope, plan, self.ledger, self.changes, self.schema, self._queries, self._staged.secret
@@ -96,12 +96,14 @@ class TableWrite:
     def _take_out(self, numbers: Sequence[int]) -> None:
         """The rows of these deliveries. A file that has no others goes unread."""
         scope, plan = self._scope, self._plan
-        leaving = Numbers([*numbers, *[log.ADOPTED] * plan.drops_untied])
+        leaving = DeliveryNumbers([*numbers, *[log.ADOPTED] * plan.drops_untied])
         if plan.replaces_all or not leaving:
             return
         gone = set(numbers)
         others = [one.number for one in plan.ledger.in_force if one.number not in gone and not one.is_untied]
-        staying = Numbers([*others, *[log.ADOPTED] * (not plan.drops_untied and log.ADOPTED not in gone)])
+        staying = DeliveryNumbers(
+            [*others, *[log.ADOPTED] * (not plan.drops_untied and log.ADOPTED not in gone)]
+        )
         self.result.removed = [one for one in scope.files if leaving.may_be_in(one)]
         by_partition = defaultdict[str, list[DataFile]](list)
         for file in filter(staying.may_be_in, self.result.removed):
@@ -115,7 +117,7 @@ class TableWrite:
         before = sum(one.count_rows(scope.table.path) for one in self.result.removed)
         self.result.counts["taken_out"] = before - parquet.count_rows(self._added)
 
-    def _deduplicate(self, changes: LoggedChanges) -> None:
+    def _deduplicate(self, changes: ChangeLogView) -> None:
         """The deliveries in which another row wins than before are written again from the log."""
         plan, queries, new = self._plan, self._queries, [one.entry.number for one in self._plan.read]
         again = [number for number in changes.reranked if number not in new]
@@ -129,18 +131,20 @@ class TableWrite:
         )
         self._take_out([*again, *lost, *(one.number for one in plan.drop)])
         schema = {**changes.schema, **log.PLACED}
-        relation = duplicates.standing_rows(Rows(schema), self._stored_schema)
+        relation = deduplication.standing_rows(StoredRows(schema), self._stored_schema)
         written = [
             queries.written(queries.across(relation, files, schema, changes.losers), self._stored_schema)
             if files
             else []
-            for files in (changes.having(Numbers(again)) if again else [], changes.new())
+            for files in (changes.having(DeliveryNumbers(again)) if again else [], changes.new())
         ]
         self.result.added, counts = [*written[0], *written[1]], self.result.counts
         counts["inserted"] = parquet.count_rows(written[1])
         counts["taken_out"] = max(counts["taken_out"] - parquet.count_rows(written[0]), 0)
         if any(one.entry.parent for one in plan.read) and changes.new():
-            pieces = queries.across(duplicates.lost_rows(Rows(schema)), changes.new(), schema, changes.losers)
+            pieces = queries.across(
+                deduplication.lost_rows(StoredRows(schema)), changes.new(), schema, changes.losers
+            )
             self.result.superseded = set(queries.fetched(pieces))
         rewritten = [
             one
@@ -151,7 +155,7 @@ class TableWrite:
 
     def _split(self, files: Sequence[Path]) -> Mapping[Path, Partition]:
         engine, schema = self._queries.engine, self._stored_schema
-        by = [keyed.spelled(name, schema) for name in self._scope.split_by]
+        by = [stored_rows.spelled(name, schema) for name in self._scope.split_by]
         if not (by and files):
             return {file: {} for file in files}
         partitioning = Partitioning(schema, by)
@@ -198,7 +202,7 @@ class TableWrite:
         elif self._plan.replaces_all and self._scope.is_whole:
             ledger = replace(ledger, log_files={})
         stays = table.files and not (self._columns.overwrites and (self._added or self.result.removed))
-        labels = evolution.relabelled(self._stored_schema, table.labels if stays else {}, self._labels)
+        labels = schema_evolution.relabelled(self._stored_schema, table.labels if stays else {}, self._labels)
         labels = {**labels, **self._labels_of_remasked()}
         removed = [one.name for one in self.result.removed]
         marked = [one for one in self._plan.deliveries if one.mark]

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import matches
-from lakelogic_dagster.sources.values import as_json
-from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.sources.values.python_values import as_json
+from lakelogic_dagster.storage.quarantine.entries import QuarantineEntry
 
 Record: TypeAlias = tuple[str, int | None]
 # Stands in a stored correction for a value that must not be stored.
@@ -21,7 +21,7 @@ class Corrections:
     settled: int = 0
     changes: Mapping[Record, Mapping[str, Any]] = field(default_factory=dict)
 
-    def applied(self, contract: Contract, entry: Entry) -> tuple[Entry, dict[str, Any]]:
+    def applied(self, contract: Contract, entry: QuarantineEntry) -> tuple[QuarantineEntry, dict[str, Any]]:
         """The entry as it is to be stored, and the new values of its masked cells."""
         if not (changes := self.changes.get(entry.record)):
             return entry, {}

@@ -4,39 +4,36 @@ import contextlib
 import datetime
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.errors import GateError, StorageError
-from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.row_rules import RowRule
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
+from lakelogic_dagster.plan import quarantine_columns as columns
+from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
 from lakelogic_dagster.runtime.links import state_of
-from lakelogic_dagster.runtime.replay import admission
+from lakelogic_dagster.runtime.replay import eligibility
 from lakelogic_dagster.runtime.replay.replay import Replay
 from lakelogic_dagster.runtime.replay.report import ReplayReport
 from lakelogic_dagster.runtime.report.report import Report
+from lakelogic_dagster.runtime.run import Run
 from lakelogic_dagster.sources.inputs import Input, short_digest
-from lakelogic_dagster.storage.guard import OvertakenError
+from lakelogic_dagster.storage.errors import CommitConflictError
 from lakelogic_dagster.storage.lake import Targets
 from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.quarantine import edits
-from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.entries import QuarantineEntry
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 from lakelogic_dagster.storage.staging import staging_for
-
-if TYPE_CHECKING:
-    from lakelogic_dagster.runtime.runner import Runner
 
 # What the rows were last judged by. Without it they are only judged once more.
 _NOTE = "parents"
 
 
 def release_waiting(
-    run: "Runner", targets: Targets, rules: Sequence[RowRule], ledger: Ledger, report: Report
+    run: Run, targets: Targets, rules: Sequence[PlannedRowRule], ledger: Ledger, report: Report
 ) -> Report:
     contract, note = run.contract, targets.quarantine.own_folder / _NOTE
     state = short_digest(state_of(run.links), str(ledger.facts.revivals), *(rule.reason for rule in rules))
@@ -54,10 +51,10 @@ def release_waiting(
 
     try:
         waiting = _waiting(QuarantineTable(targets.quarantine), rules, run.stamp.now)
-        for key, entries in admission.by_partition(contract, waiting, run.guide).items():
+        for key, entries in eligibility.by_partition(contract, waiting, run.read_options).items():
             with targets.good.lock("partitions"):
                 replay.run(key, entries, find)
-    except (GateError, OvertakenError) as error:
+    except (GateError, CommitConflictError) as error:
         problems.append(f"Rows that waited for a parent could not be published: {error}")
     problems += [
         f"{count:,} rows that wait for a parent were not judged again: {why}"
@@ -74,7 +71,9 @@ def release_waiting(
     )
 
 
-def _waiting(held: QuarantineTable, rules: Sequence[RowRule], now: datetime.datetime) -> list[Entry]:
+def _waiting(
+    quarantine: QuarantineTable, rules: Sequence[PlannedRowRule], now: datetime.datetime
+) -> list[QuarantineEntry]:
     """But for those of this run, which has judged them by the same links."""
     reasons = {rule.reason for rule in rules}
 
@@ -88,6 +87,6 @@ def _waiting(held: QuarantineTable, rules: Sequence[RowRule], now: datetime.date
     began = now.replace(tzinfo=datetime.UTC)
     return [
         one
-        for one in held.entries(may_wait)
+        for one in quarantine.entries(may_wait)
         if reasons.issuperset(one.errors) and one.quarantined_at != began
     ]

@@ -5,13 +5,13 @@ from fractions import Fraction
 from typing import Any
 
 from lakelogic_dagster.contract.consumers import ConsumerContract
-from lakelogic_dagster.plan.dataset_rules import DatasetRule
-from lakelogic_dagster.plan.row_rules import RowRule
+from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
+from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
 
 
 @dataclass(frozen=True)
 class RuleOutcome:
-    rule: RowRule
+    rule: PlannedRowRule
     failed: int
     judged: int
 
@@ -37,7 +37,7 @@ class RuleOutcome:
 
 @dataclass(frozen=True)
 class DatasetOutcome:
-    rule: DatasetRule
+    rule: PlannedDatasetRule
     # None where it is NULL, or made from personal data.
     value: bool | int | float | None
     passed: bool

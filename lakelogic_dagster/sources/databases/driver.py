@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from lakelogic_dagster.datatypes import DATE, INT64, NULL, TIMESTAMP, DataType
-from lakelogic_dagster.sources.spans import Span
+from lakelogic_dagster.sources.value_range import ValueRange
 
 BATCH_ROWS = 62_500
 
@@ -44,7 +44,7 @@ class Driver(ABC):
         """How a query refers to a bound value."""
         return f"${number}"
 
-    def span_type(self, column: Selected, span: Span) -> DataType:
+    def span_type(self, column: Selected, span: ValueRange) -> DataType:
         """The type by which the database can tell a column's values to be outside the span."""
         return column.meant if column.meant in (DATE, TIMESTAMP) else INT64 if column.is_integer else NULL
 

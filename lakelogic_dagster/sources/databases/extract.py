@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import from_arrow, to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind
-from lakelogic_dagster.sources import fingerprints
-from lakelogic_dagster.sources.cells import among
-from lakelogic_dagster.sources.conforming import conformed
+from lakelogic_dagster.sources.cells.text_columns import among
 from lakelogic_dagster.sources.databases.driver import Result
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Chunk, Survey, short_digest
-from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
-from lakelogic_dagster.sources.values import as_json
+from lakelogic_dagster.sources.inputs import Chunk, InputSchema, short_digest
+from lakelogic_dagster.sources.parquet.decoding import batches_of, open_parquet
+from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.values import row_hashes
+from lakelogic_dagster.sources.values.arrow_columns import conformed
+from lakelogic_dagster.sources.values.python_values import as_json
 
 _COLUMNS = "lakelogic.columns"
 # Marks a column that has a value which its type cannot hold.
@@ -67,24 +67,24 @@ def write(result: Result, file: Path) -> None:
         writer.add_key_value_metadata({_COLUMNS: described.serialize().to_pybytes().hex()})
 
 
-def survey(file: pa.NativeFile, guide: Guide) -> Survey:
+def inspect(file: pa.NativeFile, read_options: ReadOptions) -> InputSchema:
     parquet = open_parquet(file)
     metadata = parquet.metadata
     schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(metadata.metadata[_COLUMNS.encode()].decode())))
     texts = {field.name for field in parquet.schema_arrow if field.type == pa.large_string()}
     columns, inferred, stands_for = [], {}, {}
     for at, field in enumerate(schema):
-        own, declared = from_arrow(field.type), guide.declared_type(field.name)
+        own, declared = from_arrow(field.type), read_options.declared_type(field.name)
         if unfit := (field.metadata or {}).get(_UNFIT):
             stands_for[at] = own
         if unfit == _MISMATCH and not declared:
             inferred[at] = own
         stays_text = unfit or (own == dt.FLOAT and str(at) in texts and declared == dt.TEXT)
         columns.append((field.name, dt.TEXT if stays_text else own))
-    return Survey(tuple(columns), inferred=inferred, stands_for=stands_for)
+    return InputSchema(tuple(columns), inferred=inferred, stands_for=stands_for)
 
 
-def read(file: pa.NativeFile, found: Survey) -> Iterator[Chunk]:
+def read(file: pa.NativeFile, found: InputSchema) -> Iterator[Chunk]:
     for batch in batches_of(open_parquet(file)):
         *held, malformed = batch.columns
         columns = [
@@ -96,12 +96,12 @@ def read(file: pa.NativeFile, found: Survey) -> Iterator[Chunk]:
 
 def digest_of_rows(file: pa.NativeFile) -> str:
     """The same for the same rows in any order."""
-    found, total = survey(file, Guide()), 0
+    found, total = inspect(file, ReadOptions()), 0
     for chunk in (chunk for chunk in read(file, found) if chunk.rows):
         pairs = enumerate(zip(found.columns, chunk.columns, strict=True))
         cells = {str(at): (column, datatype) for at, ((_, datatype), column) in pairs}
-        digests = fingerprints.fingerprints({**cells, "": (chunk.texts, dt.TEXT)}, b"")
-        total += sum(map(int.from_bytes, fingerprints.as_array(digests).to_pylist()))
+        digests = row_hashes.fingerprints({**cells, "": (chunk.texts, dt.TEXT)}, b"")
+        total += sum(map(int.from_bytes, row_hashes.as_array(digests).to_pylist()))
     return short_digest(str(total), *(name for name, _ in found.columns))
 
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.extras import require
 from lakelogic_dagster.sources.databases.driver import Driver, Result, Selected, numbered
-from lakelogic_dagster.sources.extras import require
 
 _NATIVE = {
     "boolean": dt.BOOLEAN,

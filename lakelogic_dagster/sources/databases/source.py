@@ -10,19 +10,20 @@ from typing import Self
 import pyarrow as pa
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.queries import name_parts, with_placeholders
-from lakelogic_dagster.contract.variables import expanded
+from lakelogic_dagster.contract.values.database_queries import name_parts, with_placeholders
+from lakelogic_dagster.contract.values.env_variables import expanded
 from lakelogic_dagster.datatypes import NULL, DataType
 from lakelogic_dagster.errors import SourceError, first_line
-from lakelogic_dagster.sources.copies import LocalCopy
+from lakelogic_dagster.locations.digests import Content
+from lakelogic_dagster.locations.local_copy import LocalCopy
 from lakelogic_dagster.sources.databases import ConnectDuckDB, extract
 from lakelogic_dagster.sources.databases.driver import Driver
 from lakelogic_dagster.sources.databases.duck import DuckDB
 from lakelogic_dagster.sources.databases.postgres import PostgreSQL
 from lakelogic_dagster.sources.databases.sqlite import SQLite
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Chunk, Content, Input, Survey
-from lakelogic_dagster.sources.spans import Span
+from lakelogic_dagster.sources.inputs import Chunk, Input, InputSchema
+from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.value_range import ValueRange
 
 # SQLAlchemy's URIs name a driver after a plus.
 _URI = re.compile(r"(?P<kind>[A-Za-z]+)(?:\+\w+)?://(?P<rest>.*)", re.DOTALL)
@@ -35,7 +36,7 @@ class _Query:
     sql: str
     values: tuple[str, ...]
     has_personal_data: bool
-    span: Span | None = None
+    span: ValueRange | None = None
     limit: int | None = None
 
     def _narrowed(self) -> tuple[str, Sequence[str]]:
@@ -102,14 +103,14 @@ class DatabaseInput(Input):
             quoted = map(_quoted, name_parts(source.table_name or ""))
             sql, variables = f"SELECT * FROM {'.'.join(quoted)}", []
         values = tuple(expanded(variable) for variable in variables)
-        self._ask(_Query(self.name, driver, sql, values, Guide.of(contract).has_personal_data))
+        self._ask(_Query(self.name, driver, sql, values, ReadOptions.of(contract).has_personal_data))
 
     def _ask(self, query: _Query) -> Self:
         self._query, self._copy = query, LocalCopy(self.name, query.extract_to, is_repeatable=False)
         self._content: Content | None = None
         return self
 
-    def within(self, span: Span) -> Input:
+    def within(self, span: ValueRange) -> Input:
         return copy.copy(self)._ask(replace(self._query, span=span))
 
     def only_column(self, name: str) -> Input:
@@ -132,13 +133,13 @@ class DatabaseInput(Input):
         """The same rows, or the same bytes."""
         return not set(self.content.digest.split(".")).isdisjoint(earlier.digest.split("."))
 
-    def survey(self, guide: Guide) -> Survey:
+    def inspect(self, read_options: ReadOptions) -> InputSchema:
         with self._copy.open() as file:
-            return extract.survey(file, guide)
+            return extract.inspect(file, read_options)
 
-    def read(self, survey: Survey, types: Sequence[DataType]) -> Iterator[Chunk]:
+    def read(self, input_schema: InputSchema, types: Sequence[DataType]) -> Iterator[Chunk]:
         with self._copy.open() as file:
-            yield from extract.read(file, survey)
+            yield from extract.read(file, input_schema)
 
 
 def _driver(name: str, contract: Contract, connect_duckdb: ConnectDuckDB | None) -> Driver:

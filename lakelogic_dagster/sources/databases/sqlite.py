@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.extras import require
 from lakelogic_dagster.sources.databases.driver import BATCH_ROWS, Driver, Result, Selected, numbered
-from lakelogic_dagster.sources.extras import require
-from lakelogic_dagster.sources.spans import Span
+from lakelogic_dagster.sources.value_range import ValueRange
 
 # A letter for each kind of cell. `w` is a whole number too large for a float.
 _KINDS = {"i": dt.INT54, "w": dt.INT64, "r": dt.FLOAT, "t": dt.TEXT, "b": dt.BINARY, "n": dt.NULL}
@@ -48,7 +48,7 @@ class SQLite(Driver):
     def placeholder(self, number: int) -> str:
         return f"?{number}"
 
-    def span_type(self, column: Selected, span: Span) -> dt.DataType:
+    def span_type(self, column: Selected, span: ValueRange) -> dt.DataType:
         return dt.INT64 if span.numbers else dt.TIMESTAMP if span.instants else dt.DATE
 
     def comparison(self, column: str, sign: str, placeholder: str, datatype: dt.DataType) -> str:

@@ -12,7 +12,7 @@ from lakelogic_dagster.sql.functions import (
     text,
     windows,
 )
-from lakelogic_dagster.sql.functions.table import FUNCTIONS, apply
+from lakelogic_dagster.sql.functions.registry import FUNCTIONS, apply
 
 __all__ = [
     "FUNCTIONS",

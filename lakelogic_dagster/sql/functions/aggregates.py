@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import BOOLEAN, FLOAT, INT64, TEXT, DataType
-from lakelogic_dagster.sql import ops, sums
-from lakelogic_dagster.sql.coercion import cast
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Aggregate, Expr, Frame, SortKey, Window
+from lakelogic_dagster.sql.functions import safe_sums
 from lakelogic_dagster.sql.functions.nested import item
-from lakelogic_dagster.sql.functions.table import Topic
-from lakelogic_dagster.sql.printing import json_array
+from lakelogic_dagster.sql.functions.registry import Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Aggregate, Expr, SortKey, Window, WindowFrame
+from lakelogic_dagster.sql.types.coercion import cast
+from lakelogic_dagster.sql.types.to_text import json_array
 
 function = Topic("Aggregates", "aggregate")
 
@@ -58,13 +59,13 @@ class Usage:
         result = self.of(op, datatype, *args, ordered=True)
         if not (isinstance(result, Window) and self.over) or (result.frame and result.frame.by_rows):
             return result
-        frame = result.frame or Frame(by_rows=False, start=None, end=0)
+        frame = result.frame or WindowFrame(by_rows=False, start=None, end=0)
         if frame.start or frame.end:
             raise SqlError(
                 "a function that depends on the order of rows takes a frame of ROWS, not of RANGE."
             )
         peers = (*self.over.partition, *(key.value for key in self.over.order))
-        whole = Frame(by_rows=True, start=None, end=None)
+        whole = WindowFrame(by_rows=True, start=None, end=None)
         if frame.start == frame.end or not self.over.order:
             return result.but(partition=peers if frame.start == 0 else self.over.partition, frame=whole)
         running = result.but(frame=frame.but(by_rows=True))
@@ -112,7 +113,7 @@ def _count_if(usage: Usage, condition: Expr) -> Expr:
 
 @function("sum(number)")
 def _sum(usage: Usage, value: Expr) -> Expr:
-    return sums.total(
+    return safe_sums.total(
         value, lambda datatype, part: usage.of("sum", datatype, part), distinct=usage.written.distinct
     )
 

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from lakelogic_dagster.datatypes import BOOLEAN, FLOAT, INT64, INTERVAL, NULL, Kind
-from lakelogic_dagster.sql import intervals, ops
-from lakelogic_dagster.sql.coercion import as_alternatives, as_condition, cast, unify
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr, Literal
-from lakelogic_dagster.sql.functions.table import Topic
-from lakelogic_dagster.sql.printing import to_json
+from lakelogic_dagster.sql.functions.registry import Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr, Literal
+from lakelogic_dagster.sql.types import intervals
+from lakelogic_dagster.sql.types.coercion import as_alternatives, as_condition, cast, unify
+from lakelogic_dagster.sql.types.to_text import to_json
 
 function = Topic("Choices")
 

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from lakelogic_dagster.datatypes import DATE, FLOAT, INT64, INTERVAL, NULL, TEXT
 from lakelogic_dagster.names import suggest
-from lakelogic_dagster.sql import calendar, intervals, ops
-from lakelogic_dagster.sql.calendar import floor_div, floor_mod, minus, plus, times
-from lakelogic_dagster.sql.coercion import as_instant, cast
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr, Literal
-from lakelogic_dagster.sql.functions.table import Topic
-from lakelogic_dagster.sql.intervals import MICROS_IN, MONTHS_IN
+from lakelogic_dagster.sql.functions.registry import Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr, Literal
+from lakelogic_dagster.sql.types import calendar, intervals
+from lakelogic_dagster.sql.types.calendar import floor_div, floor_mod, minus, plus, times
+from lakelogic_dagster.sql.types.coercion import as_instant, cast
+from lakelogic_dagster.sql.types.intervals import MICROS_IN, MONTHS_IN
 
 function = Topic("Dates and times")
 

@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 
 from lakelogic_dagster.datatypes import FLOAT, TEXT, TIMESTAMP
-from lakelogic_dagster.sql import calendar, grammar, ops, patterns
-from lakelogic_dagster.sql.calendar import minus, padded, plus, times
-from lakelogic_dagster.sql.coercion import as_instant, cast
+from lakelogic_dagster.sql import regex
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr
 from lakelogic_dagster.sql.functions.dates import after_1970, in_micros
-from lakelogic_dagster.sql.functions.table import Topic
+from lakelogic_dagster.sql.functions.registry import Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr
+from lakelogic_dagster.sql.types import calendar, grammar
+from lakelogic_dagster.sql.types.calendar import minus, padded, plus, times
+from lakelogic_dagster.sql.types.coercion import as_instant, cast
 
 function = Topic("Dates as text")
 
@@ -119,7 +121,7 @@ def strptime(text: Expr, layout: str) -> Expr:
         raise SqlError(f"the format '{layout}' has more than nine parts.")
     if ("I" in codes) != ("p" in codes) or {"H", "I"} <= set(codes):
         raise SqlError(f"the format '{layout}' needs its hour as either %H, or %I with %p.")
-    body = "".join(f"({_READ[token[-1]]})" if len(token) > 1 else patterns.escape(token) for token in tokens)
+    body = "".join(f"({_READ[token[-1]]})" if len(token) > 1 else regex.escape(token) for token in tokens)
     pattern = rf"^\s*{body}\s*$"
     read = {code: ops.extract(text, pattern, group) for group, code in enumerate(codes, 1)}
     absent = ops.null(TEXT)

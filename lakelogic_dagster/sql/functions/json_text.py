@@ -4,12 +4,12 @@ import re
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import BOOLEAN, TEXT
-from lakelogic_dagster.sql import ops
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr
 from lakelogic_dagster.sql.functions.nested import named_values
-from lakelogic_dagster.sql.functions.table import Topic
-from lakelogic_dagster.sql.printing import json_array, json_object, to_json
+from lakelogic_dagster.sql.functions.registry import Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr
+from lakelogic_dagster.sql.types.to_text import json_array, json_object, to_json
 
 function = Topic("JSON")
 

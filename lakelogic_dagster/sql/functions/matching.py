@@ -3,11 +3,12 @@
 import re
 
 from lakelogic_dagster.datatypes import TEXT, list_of
-from lakelogic_dagster.sql import ops, patterns
-from lakelogic_dagster.sql.coercion import cast
+from lakelogic_dagster.sql import regex as patterns
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr, Literal
-from lakelogic_dagster.sql.functions.table import NOT_ON_SPARK, Topic
+from lakelogic_dagster.sql.functions.registry import NOT_ON_SPARK, Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr, Literal
+from lakelogic_dagster.sql.types.coercion import cast
 
 function = Topic("Patterns")
 

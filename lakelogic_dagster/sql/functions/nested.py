@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import BOOLEAN, INT64, NULL, TEXT, Kind
 from lakelogic_dagster.names import matches, suggest
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.calendar import minus, plus, times
-from lakelogic_dagster.sql.coercion import as_alternatives, as_condition, as_number, cast, unify
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr, Literal
 from lakelogic_dagster.sql.functions.conditional import compare
-from lakelogic_dagster.sql.functions.table import NOT_ON_SPARK, Topic, apply
+from lakelogic_dagster.sql.functions.registry import NOT_ON_SPARK, Topic, apply
 from lakelogic_dagster.sql.functions.text import clamped, length, span
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr, Literal
+from lakelogic_dagster.sql.types.calendar import minus, plus, times
+from lakelogic_dagster.sql.types.coercion import as_alternatives, as_condition, as_number, cast, unify
 
 function = Topic("Lists and structs")
 

@@ -5,8 +5,13 @@ from decimal import Decimal
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import DATE, FLOAT, INT64, INTERVAL, MAX_PRECISION, NULL, TEXT, Kind
-from lakelogic_dagster.sql import calendar, intervals, ops
-from lakelogic_dagster.sql.coercion import (
+from lakelogic_dagster.sql.errors import SqlError
+from lakelogic_dagster.sql.functions.conditional import compare
+from lakelogic_dagster.sql.functions.registry import Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr, Literal
+from lakelogic_dagster.sql.types import calendar, intervals
+from lakelogic_dagster.sql.types.coercion import (
     as_instant,
     as_number,
     cast,
@@ -14,10 +19,6 @@ from lakelogic_dagster.sql.coercion import (
     round_decimal,
     round_float,
 )
-from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr, Literal
-from lakelogic_dagster.sql.functions.conditional import compare
-from lakelogic_dagster.sql.functions.table import Topic
 
 function = Topic("Numbers")
 

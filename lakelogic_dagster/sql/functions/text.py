@@ -2,11 +2,12 @@
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import BOOLEAN, INT64, TEXT, Kind
-from lakelogic_dagster.sql import calendar, ops
-from lakelogic_dagster.sql.coercion import cast
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr, Literal
-from lakelogic_dagster.sql.functions.table import NOT_ON_SPARK, Topic
+from lakelogic_dagster.sql.functions.registry import NOT_ON_SPARK, Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr, Literal
+from lakelogic_dagster.sql.types import calendar
+from lakelogic_dagster.sql.types.coercion import cast
 
 function = Topic("Text")
 

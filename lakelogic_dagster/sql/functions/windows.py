@@ -3,12 +3,12 @@
 import functools
 
 from lakelogic_dagster.datatypes import FLOAT, INT64
-from lakelogic_dagster.sql import ops
-from lakelogic_dagster.sql.coercion import as_alternatives
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.expressions import Expr
 from lakelogic_dagster.sql.functions.aggregates import Usage
-from lakelogic_dagster.sql.functions.table import Topic
+from lakelogic_dagster.sql.functions.registry import Topic
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Expr
+from lakelogic_dagster.sql.types.coercion import as_alternatives
 
 function = Topic("Window functions", "window")
 

@@ -8,20 +8,20 @@ from pathlib import Path
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import NULL, Schema
 from lakelogic_dagster.engines.protocol import Engine
+from lakelogic_dagster.locations import Location
 from lakelogic_dagster.names import matches
-from lakelogic_dagster.plan.writes.modes import Mode
-from lakelogic_dagster.sources.delta import Labels
+from lakelogic_dagster.plan.load_modes import LoadMode
 from lakelogic_dagster.sources.inputs import Delivery
-from lakelogic_dagster.sources.locations import Location
-from lakelogic_dagster.storage.commit.scope import Scope
-from lakelogic_dagster.storage.guard import OvertakenError
+from lakelogic_dagster.sources.tables.delta import Labels
+from lakelogic_dagster.storage.commit.scope import TableScope
+from lakelogic_dagster.storage.errors import CommitConflictError
 from lakelogic_dagster.storage.lake import Targets
 from lakelogic_dagster.storage.ledger import change_log, format_1, manifests
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LogFile
 from lakelogic_dagster.storage.quarantine import migration
 from lakelogic_dagster.storage.quarantine.table import AWAITS, DECIDED, QuarantineTable, QuarantineWrite
 from lakelogic_dagster.storage.staging import staging_for
-from lakelogic_dagster.storage.tables import evolution
+from lakelogic_dagster.storage.tables import schema_evolution
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
 from lakelogic_dagster.storage.tables.table import Partition
 
@@ -48,22 +48,23 @@ class Committer:
     def __init__(
         self,
         contract: Contract,
-        mode: Mode,
+        mode: LoadMode,
         targets: Targets,
         partition: str | None = None,
         *,
         full_refresh: bool = False,
     ) -> None:
         self._targets, self._fields = targets, {one.name: one.datatype for one in contract.fields}
-        self.scope = Scope(contract, mode, targets.good, partition, full_refresh)
+        self.scope = TableScope(contract, mode, targets.good, partition, full_refresh)
         self._good, self._stored = self.scope.table, self.scope.stored
         self.quarantine = QuarantineTable(targets.quarantine) if contract.quarantine.enabled else None
 
     def recover(self, engine: Engine, run_id: str) -> bool:
         """Put right what a run left that died or was of format 1. Whether the tables must be opened again."""
-        held = self.quarantine
-        if not held or not (
-            held.outstanding(self._stored) is not None or migration.numbering(held, self._good, self._stored)
+        quarantine = self.quarantine
+        if not quarantine or not (
+            quarantine.outstanding(self._stored) is not None
+            or migration.numbering(quarantine, self._good, self._stored)
         ):
             return False
         with staging_for(self._targets.good) as staging, self._targets.good.lock() as is_locked:
@@ -73,11 +74,11 @@ class Committer:
             # In a store it may still be at work, so it is stopped only if the rows it changed are needed.
             if (
                 is_locked
-                or held.has_undo(self._stored)
-                or migration.numbering(held, self._good, self._stored)
+                or quarantine.has_undo(self._stored)
+                or migration.numbering(quarantine, self._good, self._stored)
             ):
                 self._recovered(
-                    QuarantineTable(held.table.target),
+                    QuarantineTable(quarantine.table.target),
                     is_locked,
                     FileQueries(engine, staging.scratch),
                     run_id,
@@ -87,17 +88,22 @@ class Committer:
         return False
 
     def _recovered(
-        self, held: QuarantineTable, is_locked: bool, queries: FileQueries, run_id: str, schema: Schema | None
+        self,
+        quarantine: QuarantineTable,
+        is_locked: bool,
+        queries: FileQueries,
+        run_id: str,
+        schema: Schema | None,
     ) -> QuarantineTable:
-        if (awaited := held.outstanding(self._stored)) is not None:
+        if (awaited := quarantine.outstanding(self._stored)) is not None:
             if not is_locked and awaited > (self._good.commit_id or 0):
                 self._fence(awaited, schema, run_id, queries.scratch)
-            held.roll_back(awaited, self._stored, queries, run_id)
-            held = held.reopened()
-        if write := migration.numbering(held, self._good, self._stored):
-            held.commit(write, queries, run_id, {migration.NUMBERED: self._good.commit_id or 0})
-            held = held.reopened()
-        return held
+            quarantine.roll_back(awaited, self._stored, queries, run_id)
+            quarantine = quarantine.reopened()
+        if write := migration.numbering(quarantine, self._good, self._stored):
+            quarantine.commit(write, queries, run_id, {migration.NUMBERED: self._good.commit_id or 0})
+            quarantine = quarantine.reopened()
+        return quarantine
 
     @contextlib.contextmanager
     def _slot(
@@ -106,32 +112,32 @@ class Committer:
         """Fails unless the good table is as it was found, and still has the files that are to go."""
         with self._targets.good.lock() as is_locked:
             # In this order: a run that reaches the quarantine after it was read here fails our commit to it.
-            held = self.quarantine and self.quarantine.reopened()
+            quarantine = self.quarantine and self.quarantine.reopened()
             latest = self._good.reopened()
             if latest.commit_id != self._good.commit_id or not set(removed) <= set(latest.files):
-                raise OvertakenError(self._good.path)
-            yield held and self._recovered(held, is_locked, queries, run_id, schema), is_locked
+                raise CommitConflictError(self._good.path)
+            yield quarantine and self._recovered(quarantine, is_locked, queries, run_id, schema), is_locked
 
     def commit(
         self, good: GoodWrite | None, bad: QuarantineWrite, queries: FileQueries, run_id: str, schema: Schema
     ) -> tuple[list[Location], list[Location]]:
         """Without `good`, only the quarantine is written. Returns where the added files of both went."""
-        with self._slot(good.removed if good else (), schema, queries, run_id) as (held, is_locked):
+        with self._slot(good.removed if good else (), schema, queries, run_id) as (quarantine, is_locked):
             commit, quarantined, has_waited = self._good.next_commit_id(), [], False
             if (
-                held
+                quarantine
                 and self.quarantine
                 and bad.decides
-                and held.table.commit_id != self.quarantine.table.commit_id
+                and quarantine.table.commit_id != self.quarantine.table.commit_id
             ):
-                raise OvertakenError(self._targets.quarantine)
+                raise CommitConflictError(self._targets.quarantine)
             # In a store there is a commit even if no row changes, so that any that competes with it fails.
-            if held and (held.is_changed_by(bad) or not is_locked):
+            if quarantine and (quarantine.is_changed_by(bad) or not is_locked):
                 transactions = {
                     **({AWAITS: commit} if good else {}),
                     **({DECIDED: commit} if bad.decides else {}),
                 }
-                quarantined, has_waited = held.commit(bad, queries, run_id, transactions), True
+                quarantined, has_waited = quarantine.commit(bad, queries, run_id, transactions), True
             if not good:
                 return [], quarantined
             ledger = change_log.moved_in(self._targets.good, good.ledger, good.log_files, commit)
@@ -153,8 +159,8 @@ class Committer:
                 scratch=queries.scratch,
             )
         # Not within the slot: in a database that is a transaction, and the commit lands at its end.
-        if held and has_waited:
-            held.clear_undo(commit)
+        if quarantine and has_waited:
+            quarantine.clear_undo(commit)
         if good.log_files or self._stored.log_files:
             change_log.clear(self._targets.good, ledger, commit)
         if self._stored.format == 1:
@@ -174,12 +180,12 @@ class Committer:
         good.commit(
             (),
             removed=(),
-            schema=good.schema or evolution.accommodate(None, columns),
+            schema=good.schema or schema_evolution.accommodate(None, columns),
             commit_id=commit,
             run_id=run_id,
             scratch=scratch,
         )
         self._good = good.reopened()
         if self._good.commit_id != commit:
-            raise OvertakenError(good.path)
+            raise CommitConflictError(good.path)
         self._stored = manifests.read(self._good)

@@ -6,24 +6,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
+from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
 from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.names import matches, squeezed_key
-from lakelogic_dagster.plan.writes.increments import deduplications
-from lakelogic_dagster.plan.writes.modes import Mode, deduplicates_across
-from lakelogic_dagster.sources.delta import DataFile
+from lakelogic_dagster.plan.load_modes import LoadMode, deduplicates_across
+from lakelogic_dagster.plan.writes.incremental import deduplications
+from lakelogic_dagster.sources.tables.delta import DataFile
 from lakelogic_dagster.storage.ledger import manifests
 from lakelogic_dagster.storage.ledger.format_1 import Format1Ledger
 from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.tables.table import Partition, Target
 
 
-class Scope:
+class TableScope:
     def __init__(
-        self, contract: Contract, mode: Mode, target: Target, partition: str | None, is_refresh: bool
+        self, contract: Contract, mode: LoadMode, target: Target, partition: str | None, is_refresh: bool
     ) -> None:
         self.partition, self.is_refresh, self._contract = partition, is_refresh, contract
-        self.has_claims = mode is Mode.KEYED and deduplicates_across(contract)
+        self.has_claims = mode is LoadMode.KEYED and deduplicates_across(contract)
         self.has_change_log = contract.is_keyed or self.has_claims
         self._wanted = [*contract.materialization.partition_by, *[PARTITION_COLUMN] * contract.has_slices]
         self.table = table = target.open(self._wanted)
@@ -111,7 +111,7 @@ class Scope:
         return [one for one in files if self.is_whole or one.partition[PARTITION_COLUMN] == self.partition]
 
     @property
-    def rival_files(self) -> Sequence[DataFile]:
+    def other_partitions_files(self) -> Sequence[DataFile]:
         """Those of other slices, where nothing keeps a key of this one out of them."""
         contract, partitions = self._contract, self._contract.partitioning
         if self.is_whole or not (contract.is_keyed and partitions):

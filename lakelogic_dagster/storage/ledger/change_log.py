@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from lakelogic_dagster.sources.locations import Location
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.locations import Location
+from lakelogic_dagster.storage.errors import writing
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LogFile
 from lakelogic_dagster.storage.ledger.manifests import DamagedError
-from lakelogic_dagster.storage.tables.rows import FileRows
+from lakelogic_dagster.storage.tables.file_rows import FileRows
 from lakelogic_dagster.storage.tables.table import Target
 
 _NAME = re.compile(r"(\d+)-\d+\.parquet$")

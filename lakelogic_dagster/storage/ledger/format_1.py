@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lakelogic_dagster.sources.locations import LocalLocation
+from lakelogic_dagster.locations import LocalLocation
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry, TableFacts
 from lakelogic_dagster.storage.tables.table import Table
 

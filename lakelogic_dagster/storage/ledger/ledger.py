@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from lakelogic_dagster.sources.inputs import Content
+from lakelogic_dagster.locations.digests import Content
 
 # A file can be found again. A snapshot has all the rows that its source had, and other rows are only more.
 Kind = Literal["file", "snapshot", "rows"]

@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lakelogic_dagster.errors import StorageError
+from lakelogic_dagster.locations import LocalLocation
 from lakelogic_dagster.sources.inputs import Delivery
-from lakelogic_dagster.sources.locations import LocalLocation
 from lakelogic_dagster.storage.ledger import format_1
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry, LogFile, TableFacts
 from lakelogic_dagster.storage.tables.table import Table

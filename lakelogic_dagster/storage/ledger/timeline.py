@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import to_arrow
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
-from lakelogic_dagster.plan.writes import change_rows as log
-from lakelogic_dagster.plan.writes.change_rows import Status
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
+from lakelogic_dagster.plan.writes import change_log_columns as log
+from lakelogic_dagster.plan.writes.change_log_columns import DeliveryStatus
 from lakelogic_dagster.plan.writes.fold import Tracked
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
 
@@ -28,13 +28,17 @@ _NOT_REPEATED = (
 
 class Timeline:
     def __init__(
-        self, ledger: Ledger, entries: Sequence[tuple[LedgerEntry, Status]], adopted: Status, own: Tracked
+        self,
+        ledger: Ledger,
+        entries: Sequence[tuple[LedgerEntry, DeliveryStatus]],
+        adopted: DeliveryStatus,
+        own: Tracked,
     ) -> None:
         """`ledger` has all of the entries. `adopted` is what becomes of the rows that have none."""
         status = {entry.number: one for entry, one in entries}
         ordered = ledger.in_order(entry for entry, _ in entries)
         roots = [one for one in ordered if one.parent is None]
-        live = [one for one in roots if status[one.number] is not Status.DROPPED]
+        live = [one for one in roots if status[one.number] is not DeliveryStatus.DROPPED]
         self.ranks = {one.number: rank for rank, one in enumerate(roots)}
         self.ranks |= {one.number: self.ranks[one.parent] for one in ordered if one.parent is not None}
         settings = {own: 0}

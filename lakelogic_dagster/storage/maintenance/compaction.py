@@ -10,16 +10,17 @@ from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction
 
 from lakelogic_dagster.errors import StorageError
-from lakelogic_dagster.sources.delta import DataFile
-from lakelogic_dagster.sources.delta_log import logged_statistics
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.sources.tables.delta import DataFile
+from lakelogic_dagster.sources.tables.delta_log import logged_statistics
+from lakelogic_dagster.storage.errors import writing
 from lakelogic_dagster.storage.staging import staging_for
-from lakelogic_dagster.storage.tables import checkpoints, parquet, statistics
-from lakelogic_dagster.storage.tables.delta_tables import LoggedTable
+from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.delta import checkpoints, statistics
+from lakelogic_dagster.storage.tables.delta.table import DeltaLakeTable
 from lakelogic_dagster.storage.tables.table import Target
 
 
-def join_files(table: LoggedTable, runs: Sequence[Sequence[DataFile]], owner: Target) -> bool:
+def join_files(table: DeltaLakeTable, runs: Sequence[Sequence[DataFile]], owner: Target) -> bool:
     """One commit, between those of runs that write to `owner`. False if one took a file away meanwhile."""
     log = table.log
     assert log is not None
@@ -55,7 +56,9 @@ def join_files(table: LoggedTable, runs: Sequence[Sequence[DataFile]], owner: Ta
     return True
 
 
-def _joined(table: LoggedTable, run: Sequence[DataFile], file: Path, columns: Collection[str]) -> AddAction:
+def _joined(
+    table: DeltaLakeTable, run: Sequence[DataFile], file: Path, columns: Collection[str]
+) -> AddAction:
     """It takes the time of the first, and so its place in the order of the files."""
     schema = table.schema or {}
 
@@ -81,7 +84,7 @@ def _joined(table: LoggedTable, run: Sequence[DataFile], file: Path, columns: Co
     )
 
 
-def vacuum(table: LoggedTable, retention_hours: int | None) -> int:
+def vacuum(table: DeltaLakeTable, retention_hours: int | None) -> int:
     """Delete the files that no version since then needs. Returns how many."""
     assert table.log is not None
     table.check_writable()

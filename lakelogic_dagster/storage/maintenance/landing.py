@@ -12,13 +12,13 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 
 from lakelogic_dagster.errors import SourceError
-from lakelogic_dagster.sources.digests import has_digest
+from lakelogic_dagster.locations import LocalLocation, Location, ObjectLocation
+from lakelogic_dagster.locations.digests import has_digest
+from lakelogic_dagster.locations.temp_folders import TempFolder
 from lakelogic_dagster.sources.inputs import Input, short_digest
-from lakelogic_dagster.sources.locations import LocalLocation, Location, ObjectLocation
-from lakelogic_dagster.sources.private_folders import PrivateFolder
 from lakelogic_dagster.storage.ledger.ledger import LedgerEntry
 from lakelogic_dagster.storage.maintenance.open_files import is_being_written
-from lakelogic_dagster.storage.tables import replacing
+from lakelogic_dagster.storage.tables import atomic_replace
 from lakelogic_dagster.storage.tables.table import OWN_FOLDER
 
 
@@ -150,7 +150,7 @@ class _InStore(Landing):
                 except (SourceError, FileNotFoundError):
                     return False
                 _keep(folder / "copy", archive, path)
-        if replacing.version_of(file) != version:
+        if atomic_replace.version_of(file) != version:
             return False
         file.delete()
         return True
@@ -171,8 +171,8 @@ def _identity(file: Path) -> str:
     return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
 
 
-def _folder_for(archive: Location) -> PrivateFolder:
-    return PrivateFolder(archive.path / OWN_FOLDER if isinstance(archive, LocalLocation) else None)
+def _folder_for(archive: Location) -> TempFolder:
+    return TempFolder(archive.path / OWN_FOLDER if isinstance(archive, LocalLocation) else None)
 
 
 def _beside(name: str, digest: str) -> str:
@@ -184,16 +184,16 @@ def _beside(name: str, digest: str) -> str:
 def _keep(copy: Path, archive: Location, path: str) -> None:
     """Under its own name, unless a different file has that."""
     # A key may have a doubled slash, so that its path from the folder starts with one.
-    own, digest = PurePosixPath(path.lstrip("/")), replacing.digest(copy)
+    own, digest = PurePosixPath(path.lstrip("/")), atomic_replace.digest(copy)
     for place in (archive / str(own), archive / str(own.with_name(_beside(own.name, digest)))):
         if isinstance(place, LocalLocation):
             if _put_new(copy, place.path):
                 return
-        elif replacing.version_of(place) is None:
-            replacing.put(copy, place, instead_of=None)
+        elif atomic_replace.version_of(place) is None:
+            atomic_replace.put(copy, place, instead_of=None)
             return
         with place.on_disk() as archived:
-            if replacing.digest(archived) == digest:
+            if atomic_replace.digest(archived) == digest:
                 return
     raise FileExistsError(f"{place} holds another file")
 
@@ -201,7 +201,7 @@ def _keep(copy: Path, archive: Location, path: str) -> None:
 def _put_new(file: Path, place: Path) -> bool:
     """Never in the place of another file."""
     place.parent.mkdir(parents=True, exist_ok=True)
-    replacing.flush(file)
+    atomic_replace.flush(file)
     try:
         os.link(file, place)
     except OSError:
@@ -209,5 +209,5 @@ def _put_new(file: Path, place: Path) -> bool:
             return False
         # Some file systems have no links.
         file.rename(place)
-    replacing.flush(place.parent)
+    atomic_replace.flush(place.parent)
     return True

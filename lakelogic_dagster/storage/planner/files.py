@@ -7,21 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.locations import LocalLocation
+from lakelogic_dagster.locations.digests import Content
 from lakelogic_dagster.names import some_of
-from lakelogic_dagster.plan.shape import SECRET_VARIABLE
-from lakelogic_dagster.plan.writes.fingerprint import reads_file_names
-from lakelogic_dagster.plan.writes.modes import Mode
-from lakelogic_dagster.plan.writes.post_ingestion import clean_up_of
-from lakelogic_dagster.sources.files import FileInput, RemoteFile
-from lakelogic_dagster.sources.finding import find_files
-from lakelogic_dagster.sources.guide import Guide
-from lakelogic_dagster.sources.inputs import Content, Delivery, Input
-from lakelogic_dagster.sources.locations import LocalLocation
-from lakelogic_dagster.sources.personal_folders import was_hidden_otherwise
-from lakelogic_dagster.sources.portions import reading
+from lakelogic_dagster.plan.checks.post_ingestion import clean_up_of
+from lakelogic_dagster.plan.fingerprint import reads_file_names
+from lakelogic_dagster.plan.load_modes import LoadMode
+from lakelogic_dagster.plan.source_shape import SECRET_VARIABLE
+from lakelogic_dagster.sources.batch.input_parts import reading
+from lakelogic_dagster.sources.files.file_inputs import FileInput, RemoteFile
+from lakelogic_dagster.sources.files.finding import find_files
+from lakelogic_dagster.sources.files.pii_folders import was_hidden_otherwise
+from lakelogic_dagster.sources.inputs import Delivery, Input
+from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
-from lakelogic_dagster.storage.planner import dating
-from lakelogic_dagster.storage.planner.found import Found
+from lakelogic_dagster.storage.planner import effective_dates
+from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 from lakelogic_dagster.storage.planner.load_plan import REFRESH, LoadPlan, LoadRequest, Rewrite
 
 _DOWNLOADS_AT_ONCE = 8
@@ -52,19 +53,19 @@ def standing(
     return loaded if takes_each_once else loaded[-1:]
 
 
-def is_among(source: Input, entries: Sequence[LedgerEntry], guide: Guide) -> bool:
+def is_among(source: Input, entries: Sequence[LedgerEntry], read_options: ReadOptions) -> bool:
     """A file whose stamp is known is not read."""
     if source.stamp is not None and any(one.stamp == source.stamp for one in entries):
         return True
-    with reading(source, guide):
+    with reading(source, read_options):
         return any(source.has_content(one.content) for one in entries)
 
 
-def download(inputs: Iterable[Input], guide: Guide) -> None:
+def download(inputs: Iterable[Input], read_options: ReadOptions) -> None:
     """Several at a time, since a small file costs little but the wait for it."""
 
     def fetch(source: Input) -> Content:
-        with reading(source, guide):
+        with reading(source, read_options):
             return source.content
 
     if remote := [source for source in inputs if isinstance(source, RemoteFile)]:
@@ -79,11 +80,11 @@ def undecided_rewrite(name: str) -> str:
     )
 
 
-def passed_over(ledger: Ledger, found: Found, request: LoadRequest) -> Iterator[str]:
+def passed_over(ledger: Ledger, found: FoundInputs, request: LoadRequest) -> Iterator[str]:
     unseen: dict[str, list[str]] = {}
     for source, setting in found.passed_over:
         history = [one for one in ledger.history_of(source.name) if not one.is_lost]
-        if not (history and is_among(source, history[-1:], request.guide)):
+        if not (history and is_among(source, history[-1:], request.read_options)):
             unseen.setdefault(setting, []).append(source.name)
     for setting, names in unseen.items():
         backfill = "Run its partition, raise" if request.partition else "Raise"
@@ -94,9 +95,9 @@ def passed_over(ledger: Ledger, found: Found, request: LoadRequest) -> Iterator[
         )
 
 
-def plan_files(ledger: Ledger, found: Found, request: LoadRequest) -> LoadPlan:
+def plan_files(ledger: Ledger, found: FoundInputs, request: LoadRequest) -> LoadPlan:
     contract = request.contract
-    if request.mode is not Mode.REBUILD or contract.applies_files_in_turn:
+    if request.mode is not LoadMode.REBUILD or contract.applies_files_in_order:
         return _FilePlanner(ledger, found, request, found, rereads=request.rereads).plan
     news = _FilePlanner(ledger, found, request, found, rereads=False).plan
     loaded = [
@@ -125,7 +126,7 @@ def plan_files(ledger: Ledger, found: Found, request: LoadRequest) -> LoadPlan:
     return news
 
 
-def _still_there(names: set[str], found: Found, contract: Contract) -> Iterator[Input]:
+def _still_there(names: set[str], found: FoundInputs, contract: Contract) -> Iterator[Input]:
     """The local files among these that the caller did not name this time."""
     for path in map(Path, sorted(names - {one.name for one in found})):
         if path.is_absolute() and path.is_file():
@@ -134,7 +135,13 @@ def _still_there(names: set[str], found: Found, contract: Contract) -> Iterator[
 
 class _FilePlanner:
     def __init__(
-        self, ledger: Ledger, found: Found, request: LoadRequest, inputs: Sequence[Input], *, rereads: bool
+        self,
+        ledger: Ledger,
+        found: FoundInputs,
+        request: LoadRequest,
+        inputs: Sequence[Input],
+        *,
+        rereads: bool,
     ) -> None:
         self.plan, self._ledger, self._found, self._request = (
             LoadPlan(ledger, request),
@@ -142,28 +149,28 @@ class _FilePlanner:
             found,
             request,
         )
-        self._contract, self._guide = request.contract, request.guide
+        self._contract, self._read_options = request.contract, request.read_options
         self._appends = request.contract.strategy == "append"
         self._known = {one.name: self._versions_of(one) for one in inputs}
         remote = (one for one in inputs if isinstance(one, RemoteFile))
-        download((one for one in remote if rereads or not self._is_stamped(one)), self._guide)
+        download((one for one in remote if rereads or not self._is_stamped(one)), self._read_options)
         self._same = {one.name: self._unchanged(one) for one in inputs}
         if any(not self._known[one.name] for one in inputs):
             self._follow_moves(inputs)
             if not request.full_refresh and any(
-                was_hidden_otherwise(one.name, self._guide) for one in ledger.in_force
+                was_hidden_otherwise(one.name, self._read_options) for one in ledger.in_force
             ):
                 self.plan.gates.append(_HIDDEN_OTHERWISE)
         self._rereads = rereads and not self._has_stuck_rows()
         self._originals: dict[tuple[str, ...], str] = {}
         self._epoch = max((one.epoch for one in ledger.in_force), default=0) + found.is_handed_in
-        is_one_at_a_time = request.mode is Mode.REBUILD and self._contract.applies_files_in_turn
+        is_one_at_a_time = request.mode is LoadMode.REBUILD and self._contract.applies_files_in_order
         for source in inputs:
             if is_one_at_a_time and self.plan.read and self._starts_another(source):
                 self.plan.has_more = True
                 break
             if not self._is_settled(source):
-                with reading(source, self._guide):
+                with reading(source, self._read_options):
                     self._decide(source)
 
     def _versions_of(self, source: Input) -> list[LedgerEntry]:
@@ -185,8 +192,8 @@ class _FilePlanner:
         return source.stamp is not None and any(one.stamp == source.stamp for one in self._known[source.name])
 
     def _starts_another(self, source: Input) -> bool:
-        folder = dating.dated_folder(source)
-        is_apart = folder is None or folder != dating.dated_folder(self.plan.read[0].delivery.input)
+        folder = effective_dates.dated_folder(source)
+        is_apart = folder is None or folder != effective_dates.dated_folder(self.plan.read[0].delivery.input)
         return is_apart and not self._same[source.name]
 
     def _unchanged(self, source: Input) -> Version:
@@ -195,7 +202,7 @@ class _FilePlanner:
         if len(known) == 1 and source.stamp is not None and known[0].stamp == source.stamp:
             return known
         for last in reversed(known if self._appends or not source.is_stored else known[-1:]):
-            if is_among(source, [last], self._guide):
+            if is_among(source, [last], self._read_options):
                 return [one for one in known if one.version == last.version]
         return []
 
@@ -207,7 +214,7 @@ class _FilePlanner:
 
     def _follow_moves(self, inputs: Sequence[Input]) -> None:
         """A new name for bytes that are no longer under their old one. To a history, it is news."""
-        if self._contract.applies_files_in_turn or names_recur(self._contract):
+        if self._contract.applies_files_in_order or names_recur(self._contract):
             return
         new = {
             _bytes_of(one.name, self._content(one).digest): one
@@ -230,7 +237,7 @@ class _FilePlanner:
             self._known[name] = self._same[name] = version
 
     def _content(self, source: Input) -> Content:
-        with reading(source, self._guide):
+        with reading(source, self._read_options):
             return source.content
 
     def _may_be_there(self, entry: LedgerEntry) -> bool:
@@ -299,9 +306,9 @@ class _FilePlanner:
         if any(one.size > source.content.size for one in known):
             # Another run may have loaded it after it changed, and since it was found here.
             source.check_unchanged()
-        kept = source.records_kept_from(last.content, last.records, self._guide)
+        kept = source.records_kept_from(last.content, last.records, self._read_options)
         is_whole_again = self._rereads or original or last.copy_of or any(one.is_due for one in version)
-        if kept == last.records and not (is_whole_again or self._request.mode is Mode.REBUILD):
+        if kept == last.records and not (is_whole_again or self._request.mode is LoadMode.REBUILD):
             place = {
                 "head": last.version,
                 "epoch": last.epoch,
@@ -316,7 +323,7 @@ class _FilePlanner:
         is_proven = source.name in self._request.known_to_keep or any(one.is_due for one in version)
         if kept is not None or policy == "replace" or is_unpublished or is_proven:
             self._replace(source, version, original)
-        elif self._request.mode is Mode.REBUILD and not contract.applies_files_in_turn and not policy:
+        elif self._request.mode is LoadMode.REBUILD and not contract.applies_files_in_order and not policy:
             self.plan.gates.append(
                 f"{source.name} was rewritten, and the contract compares or combines rows. Set source."
                 "on_rewrite to replace if that is a correction. If each delivery has this name, append them "
@@ -325,7 +332,7 @@ class _FilePlanner:
         elif not self._appends:
             self._add(source, names=[last.name])
             self.plan.repeated += known
-        elif names_recur(contract) or (policy and (last.is_untied or self._request.mode is Mode.REBUILD)):
+        elif names_recur(contract) or (policy and (last.is_untied or self._request.mode is LoadMode.REBUILD)):
             self._add(source, is_new=True)
         elif last.is_untied:
             self.plan.gates.append(undecided_rewrite(source.name))
@@ -357,7 +364,7 @@ class _FilePlanner:
         if (missing := self._contract.materialization.on_missing) is None:
             return {}
         alone = f"#{self.plan.first_number + len(self.plan.read)}"
-        return {"snapshot": dating.dated_folder(source) or alone, "sweeps": missing != "keep"}
+        return {"snapshot": effective_dates.dated_folder(source) or alone, "sweeps": missing != "keep"}
 
 
 def _bytes_of(name: str, digest: str) -> tuple[str, ...]:

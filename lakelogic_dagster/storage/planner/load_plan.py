@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.plan.writes.modes import Mode, reads_all_again
-from lakelogic_dagster.sources.files import FileInput
-from lakelogic_dagster.sources.fingerprints import EPOCH, MICROSECOND
-from lakelogic_dagster.sources.guide import Guide
+from lakelogic_dagster.plan.load_modes import LoadMode, reads_all_again
+from lakelogic_dagster.sources.files.file_inputs import FileInput
 from lakelogic_dagster.sources.inputs import Delivery
+from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.values.row_hashes import EPOCH, MICROSECOND
 from lakelogic_dagster.storage.ledger.ledger import THIS_COMMIT, Ledger, LedgerEntry
 
 REFRESH = "Run a full refresh"
@@ -21,8 +21,8 @@ REFRESH = "Run a full refresh"
 @dataclass(frozen=True)
 class LoadRequest:
     contract: Contract
-    mode: Mode
-    guide: Guide
+    mode: LoadMode
+    read_options: ReadOptions
     fingerprint: str
     run_id: str
     # In UTC.
@@ -44,7 +44,7 @@ class LoadRequest:
 
 
 @dataclass(frozen=True)
-class Read:
+class PlannedRead:
     delivery: Delivery
     entry: LedgerEntry
     # Whether its records are new even where they equal earlier ones, so that no decision about those applies.
@@ -70,7 +70,7 @@ class LoadPlan:
 
     ledger: Ledger
     request: LoadRequest
-    read: list[Read] = field(default_factory=list)
+    read: list[PlannedRead] = field(default_factory=list)
     drop: list[LedgerEntry] = field(default_factory=list)
     # Entries that stay in force under a new name or stamp.
     update: list[LedgerEntry] = field(default_factory=list)
@@ -135,7 +135,7 @@ class LoadPlan:
             "partition": request.partition,
             "contract_version": contract.version,
             "fingerprint": request.fingerprint,
-            "basis": request.basis if request.mode is Mode.REBUILD else None,
+            "basis": request.basis if request.mode is LoadMode.REBUILD else None,
             "copy_of": delivery.copy_of,
             "has_watermark": bool(delivery.mark),
             "date": (request.now - EPOCH) // MICROSECOND,
@@ -153,7 +153,7 @@ class LoadPlan:
             if entry.parent is None and (one.name == entry.name or one.digest == entry.digest)
         ]
         path = [source.path] if isinstance(source, FileInput) and source.path != source.name else []
-        self.read.append(Read(delivery, entry, is_new and not lost, (*names, *lost, *path)))
+        self.read.append(PlannedRead(delivery, entry, is_new and not lost, (*names, *lost, *path)))
         return entry
 
     def replace(self, entries: Iterable[LedgerEntry]) -> None:

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.names import some_of
+from lakelogic_dagster.sources.batch.input_parts import reading
 from lakelogic_dagster.sources.inputs import Delivery, Input
-from lakelogic_dagster.sources.portions import reading
 from lakelogic_dagster.storage.ledger.ledger import Ledger
-from lakelogic_dagster.storage.planner import dating, files, snapshots
-from lakelogic_dagster.storage.planner.found import Found
+from lakelogic_dagster.storage.planner import effective_dates, files, snapshots
+from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 from lakelogic_dagster.storage.planner.load_plan import REFRESH, LoadPlan, LoadRequest
-from lakelogic_dagster.storage.planner.untied_rows import check_ties
+from lakelogic_dagster.storage.planner.unnumbered_rows import check_ties
 from lakelogic_dagster.storage.tables.table import Table
 
 
-def plan_load(ledger: Ledger, found: Found, request: LoadRequest, table: Table) -> LoadPlan:
+def plan_load(ledger: Ledger, found: FoundInputs, request: LoadRequest, table: Table) -> LoadPlan:
     """`table` is only asked for the records that its ledger points at."""
     if request.full_refresh:
         plan = _afresh(ledger, found, request, table)
@@ -28,12 +28,12 @@ def plan_load(ledger: Ledger, found: Found, request: LoadRequest, table: Table) 
     plan.superseded, plan.repeated = map(ledger.with_replays, (plan.superseded, plan.repeated))
     check_ties(plan, table)
     if request.contract.is_keyed:
-        dating.date_deliveries(plan)
+        effective_dates.date_deliveries(plan)
     plan.problems += files.passed_over(ledger, found, request)
     return plan
 
 
-def _addition(ledger: Ledger, found: Found, request: LoadRequest, table: Table) -> LoadPlan:
+def _addition(ledger: Ledger, found: FoundInputs, request: LoadRequest, table: Table) -> LoadPlan:
     contract = request.contract
     if not (found and any(snapshots.is_whole_source(one, request) for one in found)):
         return files.plan_files(ledger, found, request)
@@ -41,11 +41,11 @@ def _addition(ledger: Ledger, found: Found, request: LoadRequest, table: Table) 
         raise SourceError(
             f"{contract.source.path}: it gave several frames, and a watermark follows one. Join them."
         )
-    with reading(found[0], request.guide):
+    with reading(found[0], request.read_options):
         return snapshots.plan_source(LoadPlan(ledger, request), found, table)
 
 
-def _afresh(ledger: Ledger, found: Found, request: LoadRequest, table: Table) -> LoadPlan:
+def _afresh(ledger: Ledger, found: FoundInputs, request: LoadRequest, table: Table) -> LoadPlan:
     """As a first load would go, in place of all that there is."""
     old = ledger.of_partition(request.partition)
     nothing = replace(ledger, entries={})
@@ -63,16 +63,16 @@ def _afresh(ledger: Ledger, found: Found, request: LoadRequest, table: Table) ->
     return plan
 
 
-def _overwrite(ledger: Ledger, found: Found, request: LoadRequest) -> LoadPlan:
+def _overwrite(ledger: Ledger, found: FoundInputs, request: LoadRequest) -> LoadPlan:
     """The table is whatever the last run read: all that there is, or under `incremental`, all that is new."""
     plan, contract = LoadPlan(ledger, request), request.contract
     inputs: Sequence[Input] = found
     upstream = found.upstream
     if contract.takes_inputs_once:
         inputs = list(filter(_is_news(ledger, found, request), found))
-    files.download(inputs, request.guide)
+    files.download(inputs, request.read_options)
     for source in inputs:
-        with reading(source, request.guide):
+        with reading(source, request.read_options):
             rows = upstream.all_rows() if upstream and not request.partition else source
             plan.add(Delivery(rows), basis=request.basis, upstream_state=upstream and upstream.state)
     plan.follows_table = bool(upstream and upstream.is_complete)
@@ -83,7 +83,7 @@ def _overwrite(ledger: Ledger, found: Found, request: LoadRequest) -> LoadPlan:
     return plan
 
 
-def _is_news(ledger: Ledger, found: Found, request: LoadRequest) -> Callable[[Input], bool]:
+def _is_news(ledger: Ledger, found: FoundInputs, request: LoadRequest) -> Callable[[Input], bool]:
     def is_news(source: Input) -> bool:
         seen = [one for one in ledger.history_of(source.name, request.partition) if not one.is_lost]
         if found.upstream:
@@ -93,19 +93,19 @@ def _is_news(ledger: Ledger, found: Found, request: LoadRequest) -> Callable[[In
             if source.is_snapshot
             else files.standing(ledger, request.contract, source, request.partition)
         )
-        return not files.is_among(source, seen, request.guide)
+        return not files.is_among(source, seen, request.read_options)
 
     return is_news
 
 
-def _of_gone(ledger: Ledger, found: Found, request: LoadRequest) -> list[str]:
+def _of_gone(ledger: Ledger, found: FoundInputs, request: LoadRequest) -> list[str]:
     present = {one.number for source in found for one in ledger.versions_of(source.name)}
     roots = (one for one in ledger.of_partition(request.partition) if one.parent is None)
     gone = sorted({one.name for one in roots if one.number not in present})
     return [f"The rows of {some_of(gone)} are dropped: the source no longer has that."] if gone else []
 
 
-def _check_partition(plan: LoadPlan, found: Found) -> None:
+def _check_partition(plan: LoadPlan, found: FoundInputs) -> None:
     """One input must not take the place of another, unless the table mirrors a folder of files."""
     request, contract = plan.request, plan.request.contract
     mirrors_files = not (contract.source.is_snapshot or not all(one.is_stored for one in found))

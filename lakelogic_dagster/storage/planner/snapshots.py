@@ -5,19 +5,19 @@ from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import SourceError
-from lakelogic_dagster.plan.writes.increments import uses_watermark
-from lakelogic_dagster.plan.writes.modes import Mode, compares_rows
-from lakelogic_dagster.sources.delta import TableInput
+from lakelogic_dagster.plan.load_modes import LoadMode, compares_rows
+from lakelogic_dagster.plan.writes.incremental import uses_watermark
 from lakelogic_dagster.sources.inputs import Delivery, Input
-from lakelogic_dagster.sources.table_log import RewrittenError
+from lakelogic_dagster.sources.tables.delta import TableInput
+from lakelogic_dagster.sources.tables.table_changes import RewrittenError
 from lakelogic_dagster.storage.ledger import manifests
 from lakelogic_dagster.storage.ledger.ledger import LedgerEntry
-from lakelogic_dagster.storage.ledger.watermark_records import problem_of
-from lakelogic_dagster.storage.ledger.watermarks import Watermark
-from lakelogic_dagster.storage.planner.found import Found
+from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 from lakelogic_dagster.storage.planner.load_plan import REFRESH, LoadPlan, LoadRequest
 from lakelogic_dagster.storage.planner.upstream import Upstream
 from lakelogic_dagster.storage.tables.table import Table
+from lakelogic_dagster.storage.watermarks.state import problem_of
+from lakelogic_dagster.storage.watermarks.watermark import Watermark
 
 
 def has_watermark(contract: Contract, source: Input) -> bool:
@@ -34,7 +34,7 @@ def is_whole_source(source: Input, request: LoadRequest) -> bool:
     return source.is_snapshot or is_whole_frame or has_watermark(contract, source)
 
 
-def is_unchanged(last: LedgerEntry | None, source: Input, found: Found) -> bool:
+def is_unchanged(last: LedgerEntry | None, source: Input, found: FoundInputs) -> bool:
     if last is None or last.is_due:
         return False
     if found.upstream and found.upstream.state and last.upstream_state == found.upstream.state:
@@ -46,7 +46,7 @@ def is_unchanged(last: LedgerEntry | None, source: Input, found: Found) -> bool:
     )
 
 
-def plan_source(plan: LoadPlan, found: Found, table: Table) -> LoadPlan:
+def plan_source(plan: LoadPlan, found: FoundInputs, table: Table) -> LoadPlan:
     request, source, upstream = plan.request, found[0], found.upstream
     contract = request.contract
     names = {one.name for one in found}
@@ -63,7 +63,7 @@ def plan_source(plan: LoadPlan, found: Found, table: Table) -> LoadPlan:
     elif upstream and plan.follows_table and _mirrors(contract, upstream, request.mode):
         _follow(plan, found, upstream, earlier)
     elif has_watermark(contract, source) and not plan.follows_table:
-        if request.mode is Mode.REBUILD and compares_rows(contract):
+        if request.mode is LoadMode.REBUILD and compares_rows(contract):
             raise SourceError(
                 f"{source.name}: the steps compare or combine rows, so they cannot be given only those past "
                 "a watermark. Load them into a table of their own and read that table here, or read the "
@@ -77,9 +77,9 @@ def plan_source(plan: LoadPlan, found: Found, table: Table) -> LoadPlan:
     return plan
 
 
-def _mirrors(contract: Contract, upstream: Upstream, mode: Mode) -> bool:
+def _mirrors(contract: Contract, upstream: Upstream, mode: LoadMode) -> bool:
     """A history is worked out again only from a table that keeps every change, each with its time."""
-    keeps_changes = upstream.is_appended and bool(contract.change_position) and mode is not Mode.REBUILD
+    keeps_changes = upstream.is_appended and bool(contract.change_position) and mode is not LoadMode.REBUILD
     missing = contract.materialization.on_missing
     return keeps_changes and not missing if contract.strategy == "scd2" else missing in (None, "delete")
 
@@ -90,7 +90,7 @@ def _replaceable(entries: Sequence[LedgerEntry], request: LoadRequest) -> list[L
     return [one for one in entries if not is_history or one.fingerprint in (None, request.fingerprint)]
 
 
-def _partition(plan: LoadPlan, found: Found, earlier: Sequence[LedgerEntry]) -> None:
+def _partition(plan: LoadPlan, found: FoundInputs, earlier: Sequence[LedgerEntry]) -> None:
     contract, upstream = plan.request.contract, found.upstream
     is_mirror = (
         upstream is not None and plan.follows_table and _mirrors(contract, upstream, plan.request.mode)
@@ -107,11 +107,11 @@ def _partition(plan: LoadPlan, found: Found, earlier: Sequence[LedgerEntry]) -> 
         plan.superseded += earlier
 
 
-def _follow(plan: LoadPlan, found: Found, upstream: Upstream, earlier: Sequence[LedgerEntry]) -> None:
+def _follow(plan: LoadPlan, found: FoundInputs, upstream: Upstream, earlier: Sequence[LedgerEntry]) -> None:
     """A complete table. What it still has of the earlier loads stays, and the rest is read again."""
     request, source = plan.request, found[0]
     last = earlier[-1] if earlier else None
-    is_rebuild = request.mode is Mode.REBUILD
+    is_rebuild = request.mode is LoadMode.REBUILD
     is_stale = is_rebuild and last and (last.basis, last.fingerprint) != (request.basis, request.fingerprint)
     is_fresh_start = request.rereads or is_stale or any(one.is_untied or one.is_due for one in earlier)
     if not is_fresh_start and is_unchanged(last, source, found):
@@ -151,7 +151,9 @@ def _follow(plan: LoadPlan, found: Found, upstream: Upstream, earlier: Sequence[
     )
 
 
-def _by_version(plan: LoadPlan, found: Found, upstream: Upstream, earlier: Sequence[LedgerEntry]) -> None:
+def _by_version(
+    plan: LoadPlan, found: FoundInputs, upstream: Upstream, earlier: Sequence[LedgerEntry]
+) -> None:
     """A table that is not mirrored: its new rows if those can be told, else all of it as a snapshot."""
     request, source = plan.request, found[0]
     contract, changes = request.contract, upstream.changes_since(earlier[-1].digest)
@@ -159,7 +161,7 @@ def _by_version(plan: LoadPlan, found: Found, upstream: Upstream, earlier: Seque
     # An append is a history, in which rows outlast their deletion upstream.
     is_increment = changes.only_add or (appends and changes.only_add_or_delete)
     why = changes.why_not_added
-    if is_increment and (request.mode is not Mode.REBUILD or not changes.added):
+    if is_increment and (request.mode is not LoadMode.REBUILD or not changes.added):
         try:
             if rows := upstream.rows_added(changes):
                 plan.add(Delivery(rows), is_new=True, upstream_state=upstream.state)
@@ -167,7 +169,7 @@ def _by_version(plan: LoadPlan, found: Found, upstream: Upstream, earlier: Seque
         except RewrittenError as error:
             why = str(error)
     is_declared = contract.materialization.strategy == "append"
-    if appends and request.mode is Mode.REBUILD and is_increment:
+    if appends and request.mode is LoadMode.REBUILD and is_increment:
         # The latest snapshot has only grown.
         plan.replace(earlier[-1:])
     elif appends and not (is_declared and (changes.is_overwritten or changes.is_updated)):
@@ -183,7 +185,7 @@ def _by_version(plan: LoadPlan, found: Found, upstream: Upstream, earlier: Seque
     _snapshot(plan, found, earlier)
 
 
-def _snapshot(plan: LoadPlan, found: Found, earlier: Sequence[LedgerEntry]) -> None:
+def _snapshot(plan: LoadPlan, found: FoundInputs, earlier: Sequence[LedgerEntry]) -> None:
     request, upstream = plan.request, found.upstream
     contract, missing = request.contract, request.contract.materialization.on_missing
     sweeps = contract.is_keyed and (missing != "keep" if missing else plan.follows_table)
@@ -217,7 +219,7 @@ def _snapshot(plan: LoadPlan, found: Found, earlier: Sequence[LedgerEntry]) -> N
 
 def _by_watermark(plan: LoadPlan, source: Input, earlier: Sequence[LedgerEntry], table: Table) -> None:
     contract = plan.request.contract
-    watermark = Watermark(contract, plan.request.guide)
+    watermark = Watermark(contract, plan.request.read_options)
     if not earlier:
         plan.add(watermark.first(source), is_new=True)
         return

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakelogic_dagster.engines.arrow_values import integers, texts
-from lakelogic_dagster.plan.quarantine import RAW_COLUMN, TIME_COLUMN
-from lakelogic_dagster.sources.locations import Location
+from lakelogic_dagster.locations import Location
+from lakelogic_dagster.plan.quarantine_columns import RAW_COLUMN, TIME_COLUMN
 
 FILE = "ages.parquet"
 _SCHEMA = pa.schema({"file": pa.large_string(), "record": pa.int64(), "since": pa.timestamp("us")})

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
+from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
 from lakelogic_dagster.engines.arrow_values import texts
-from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.quarantine import (
+from lakelogic_dagster.plan import quarantine_columns as columns
+from lakelogic_dagster.plan.quarantine_columns import (
     ACTIVE,
     CORRECTION_COLUMN,
     ID_COLUMN,
@@ -24,11 +24,11 @@ from lakelogic_dagster.plan.quarantine import (
     SOURCE_COLUMN,
     STATE_COLUMN,
 )
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
-from lakelogic_dagster.sources.delta import DataFile
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
 from lakelogic_dagster.sources.inputs import short_digest
-from lakelogic_dagster.storage.quarantine.records import is_among, joined, record_of
-from lakelogic_dagster.storage.tables.numbers import Numbers
+from lakelogic_dagster.sources.tables.delta import DataFile
+from lakelogic_dagster.storage.quarantine.record_identity import is_among, joined, record_of
+from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
 
 _EDITED = (STATE_COLUMN, DELIVERY_COLUMN, SOURCE_COLUMN, CORRECTION_COLUMN, RESOLUTION_COLUMN)
 _READ_AGAIN = "its source was read again, and it did not fail"
@@ -137,11 +137,11 @@ class LoadEdit(Edit):
     run_id: str
     now: datetime.datetime
     # The deliveries whose open rows go, or with `drops_all`, those of any.
-    dropped: Numbers = field(default_factory=lambda: Numbers(()))
+    dropped: DeliveryNumbers = field(default_factory=lambda: DeliveryNumbers(()))
     drops_all: bool = False
     pending: Pending | None = None
     # Of these deliveries, the rows go whose records are among the repeats.
-    repeated: Numbers = field(default_factory=lambda: Numbers(()))
+    repeated: DeliveryNumbers = field(default_factory=lambda: DeliveryNumbers(()))
     repeats: pa.Array | None = None
     new: NewRows | None = None
     # The number that the pending rows get which people have decided on. None unless the run publishes.
@@ -149,15 +149,15 @@ class LoadEdit(Edit):
     # The new names of sources that have moved.
     renames: Mapping[str, str] = field(default_factory=dict)
     # After a restore: the deliveries that it took back, and the runs of the replays among them.
-    taken_back: Numbers = field(default_factory=lambda: Numbers(()))
+    taken_back: DeliveryNumbers = field(default_factory=lambda: DeliveryNumbers(()))
     undone_replays: Collection[str] = ()
     # By `_lakelogic_row_id`: new values, and the open rows that go. They are of the deliveries in `about`.
     values: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     dropped_ids: Collection[str] = ()
-    about: Numbers = field(default_factory=lambda: Numbers(()))
+    about: DeliveryNumbers = field(default_factory=lambda: DeliveryNumbers(()))
     # The same, for the duplicates that are set aside or active again.
     flips: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
-    flipped: Numbers = field(default_factory=lambda: Numbers(()))
+    flipped: DeliveryNumbers = field(default_factory=lambda: DeliveryNumbers(()))
     # Whether a released row may be among the new ones.
     rereads: bool = False
 

@@ -6,18 +6,18 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
-from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.masking import REDACTED
-from lakelogic_dagster.plan.parts import OF_QUERY
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
-from lakelogic_dagster.sources import raw_records
+from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
+from lakelogic_dagster.plan import quarantine_columns as columns
+from lakelogic_dagster.plan.columns.masking import REDACTED
+from lakelogic_dagster.plan.flow.exploded_rows import OF_QUERY
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
 from lakelogic_dagster.sources.decisions import malformed
-from lakelogic_dagster.sources.readings import Reading
-from lakelogic_dagster.sources.values import as_text
+from lakelogic_dagster.sources.stored.read_settings import ReadSettings
+from lakelogic_dagster.sources.values import raw_records
+from lakelogic_dagster.sources.values.python_values import as_text
 
 RULE_FAILED, _MALFORMED = "Rule failed: ", "Malformed record: "
-_reading = functools.lru_cache(maxsize=1024)(Reading.parse)
+_reading = functools.lru_cache(maxsize=1024)(ReadSettings.parse)
 
 
 def position(began: datetime.datetime, source: str, row: int) -> tuple[datetime.datetime, list[str], int]:
@@ -31,7 +31,7 @@ def reason_name(error: str) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class QuarantineEntry:
     COLUMNS: ClassVar = (
         *(columns.ID_COLUMN, columns.STATE_COLUMN, columns.ERRORS_COLUMN, columns.CATEGORIES_COLUMN),
         *(columns.SOURCE_COLUMN, columns.INPUT_COLUMN, columns.ROW_COLUMN, PARTITION_COLUMN),
@@ -66,7 +66,7 @@ class Entry:
     delivery: int | None
 
     @classmethod
-    def of(cls, row: Mapping[str, Any]) -> "Entry":
+    def of(cls, row: Mapping[str, Any]) -> "QuarantineEntry":
         return cls(*(row[name] for name in cls.COLUMNS))
 
     @property
@@ -88,8 +88,8 @@ class Entry:
         return OF_QUERY in self.part
 
     @property
-    def reading(self) -> Reading:
-        return _reading(self.reading_text) if self.reading_text else Reading()
+    def reading(self) -> ReadSettings:
+        return _reading(self.reading_text) if self.reading_text else ReadSettings()
 
     @property
     def fault(self) -> str | None:

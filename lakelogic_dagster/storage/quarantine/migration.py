@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
-from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
-from lakelogic_dagster.sources.delta import DataFile
+from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
+from lakelogic_dagster.plan import quarantine_columns as columns
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
+from lakelogic_dagster.sources.tables.delta import DataFile
 from lakelogic_dagster.storage.ledger.format_1 import Format1Ledger
 from lakelogic_dagster.storage.quarantine.edits import Edit, has_state, with_values
-from lakelogic_dagster.storage.quarantine.records import joined
+from lakelogic_dagster.storage.quarantine.record_identity import joined
 from lakelogic_dagster.storage.quarantine.table import QuarantineTable, QuarantineWrite
 from lakelogic_dagster.storage.tables.table import APPLICATION, Table
 

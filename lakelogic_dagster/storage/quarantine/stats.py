@@ -14,13 +14,19 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.errors import StorageError
-from lakelogic_dagster.plan.quarantine import ACTIVE, RAW_COLUMN, ROW_COLUMN, SOURCE_COLUMN, STATE_COLUMN
-from lakelogic_dagster.sources.delta import DataFile
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.plan.quarantine_columns import (
+    ACTIVE,
+    RAW_COLUMN,
+    ROW_COLUMN,
+    SOURCE_COLUMN,
+    STATE_COLUMN,
+)
+from lakelogic_dagster.sources.tables.delta import DataFile
+from lakelogic_dagster.storage.errors import writing
 from lakelogic_dagster.storage.quarantine import ages
 from lakelogic_dagster.storage.staging import staging_for
 from lakelogic_dagster.storage.tables import parquet
-from lakelogic_dagster.storage.tables.rows import FileRows
+from lakelogic_dagster.storage.tables.file_rows import FileRows
 from lakelogic_dagster.storage.tables.table import Table
 
 ERRORS, _RUN, _PROCESSED = "_lakelogic_errors", "_lakelogic_run_id", "_lakelogic_processed_at"
@@ -34,7 +40,7 @@ _KIND = re.compile(KINDS)
 
 
 @dataclass
-class Held:
+class QuarantineStats:
     """Of the active rows."""
 
     rows: int = 0
@@ -45,14 +51,14 @@ class Held:
     latest: datetime.datetime | None = None
     newest_files: list[DataFile] = field(default_factory=list, compare=False)
 
-    def add(self, other: "Held") -> None:
+    def add(self, other: "QuarantineStats") -> None:
         self.rows += other.rows
         self.since = min(filter(None, [self.since, other.since]), default=None)
         self.latest = max(filter(None, [self.latest, other.latest]), default=None)
         self.reasons.update(other.reasons)
 
 
-def held_in(quarantine: Table, *, remember: bool = False) -> Held:
+def quarantine_stats(quarantine: Table, *, remember: bool = False) -> QuarantineStats:
     """A Delta table's files never change, so with `remember` no later call reads these again."""
     known = _recalled(quarantine)
     files, names = quarantine.data_files, quarantine.files
@@ -62,15 +68,15 @@ def held_in(quarantine: Table, *, remember: bool = False) -> Held:
         found |= {one.name: _held_in_file(quarantine, one, records) for one in files if one.name not in found}
         if remember and (names or records.has_ended):
             _remember(quarantine, found, records)
-    held = Held()
+    stats = QuarantineStats()
     for one in found.values():
-        held.add(one)
-    held.newest_files = [one for one in files if held.latest and found[one.name].latest == held.latest]
-    return held
+        stats.add(one)
+    stats.newest_files = [one for one in files if stats.latest and found[one.name].latest == stats.latest]
+    return stats
 
 
-def _held_in_file(quarantine: Table, file: DataFile, records: ages.Ages) -> Held:
-    held = Held()
+def _held_in_file(quarantine: Table, file: DataFile, records: ages.Ages) -> QuarantineStats:
+    stats = QuarantineStats()
     for rows in _active(quarantine, file, [ERRORS, RAW_COLUMN]):
         reasons = Counter[str]()
         for one in pc.value_counts(pc.list_flatten(rows[ERRORS])).to_pylist():
@@ -78,11 +84,11 @@ def _held_in_file(quarantine: Table, file: DataFile, records: ages.Ages) -> Held
             reasons[kind[0] if kind else one["values"]] += one["counts"]
         ends = (pc.min(records.of(file.name, rows)), pc.max(rows[_PROCESSED]))
         since, latest = (one.as_py().replace(tzinfo=datetime.UTC) for one in ends)
-        held.add(Held(rows.num_rows, since, reasons, latest))
-    return held
+        stats.add(QuarantineStats(rows.num_rows, since, reasons, latest))
+    return stats
 
 
-def _recalled(quarantine: Table) -> dict[str, Held]:
+def _recalled(quarantine: Table) -> dict[str, QuarantineStats]:
     """What is missing or damaged is counted again."""
     if quarantine.target.format != "delta" or not quarantine.data_files:
         return {}
@@ -90,7 +96,7 @@ def _recalled(quarantine: Table) -> dict[str, Held]:
     try:
         stored = json.loads((quarantine.target.own_folder / _COUNTS).read_bytes())
         return {
-            name: Held(rows, since and moment(since), Counter(reasons), latest and moment(latest))
+            name: QuarantineStats(rows, since and moment(since), Counter(reasons), latest and moment(latest))
             for name, (rows, since, reasons, latest) in (
                 stored["files"] if stored["format"] == _FORMAT else {}
             ).items()
@@ -99,7 +105,7 @@ def _recalled(quarantine: Table) -> dict[str, Held]:
         return {}
 
 
-def _remember(quarantine: Table, found: Mapping[str, Held], records: ages.Ages) -> None:
+def _remember(quarantine: Table, found: Mapping[str, QuarantineStats], records: ages.Ages) -> None:
     """Whichever run writes last, each entry is true of its file. A failure only costs time."""
     files = {name: (one.rows, one.since, one.reasons, one.latest) for name, one in found.items()}
     with contextlib.suppress(OSError, StorageError), staging_for(quarantine.target) as staging:
@@ -112,11 +118,13 @@ def _remember(quarantine: Table, found: Mapping[str, Held], records: ages.Ages) 
             (quarantine.target.own_folder / file.name).move_here(file)
 
 
-def newest_rows(quarantine: Table, held: Held, columns: Sequence[str], most: int) -> list[dict[str, Any]]:
+def newest_rows(
+    quarantine: Table, stats: QuarantineStats, columns: Sequence[str], most: int
+) -> list[dict[str, Any]]:
     """Of the latest run that has active ones, its last records first, in as many different ways as fit."""
     order = [(SOURCE_COLUMN, "descending"), (ROW_COLUMN, "descending")]
     kept: list[pa.Table] = []
-    for rows in _newest(quarantine, held, [*columns, ERRORS, SOURCE_COLUMN, ROW_COLUMN]):
+    for rows in _newest(quarantine, stats, [*columns, ERRORS, SOURCE_COLUMN, ROW_COLUMN]):
         both = pa.concat_tables([*kept, rows])
         kept = [both.take(pc.sort_indices(both, order)[: 100 * most])]
     alike: dict[tuple[str, ...], list[dict[str, Any]]] = {}
@@ -140,10 +148,10 @@ def rows_by_source(quarantine: Table, run_id: str) -> Counter[str]:
     return counts
 
 
-def _newest(quarantine: Table, held: Held, columns: Sequence[str]) -> Iterator[pa.Table]:
-    for rows in (rows for file in held.newest_files for rows in _active(quarantine, file, columns)):
+def _newest(quarantine: Table, stats: QuarantineStats, columns: Sequence[str]) -> Iterator[pa.Table]:
+    for rows in (rows for file in stats.newest_files for rows in _active(quarantine, file, columns)):
         latest = pc.max(rows[_PROCESSED])
-        if latest.as_py().replace(tzinfo=datetime.UTC) == held.latest:
+        if latest.as_py().replace(tzinfo=datetime.UTC) == stats.latest:
             yield rows.filter(pc.equal(rows[_PROCESSED], latest))
 
 

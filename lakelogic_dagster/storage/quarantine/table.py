@@ -13,26 +13,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import stored_schema
-from lakelogic_dagster.contract.partitions import PARTITION_COLUMN
+from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
 from lakelogic_dagster.datatypes import INT64, TEXT, Schema
 from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.errors import StorageError
-from lakelogic_dagster.plan import quarantine as columns
-from lakelogic_dagster.plan.shape import DELIVERY_COLUMN
-from lakelogic_dagster.plan.writes.change_rows import ADOPTED
-from lakelogic_dagster.sources.delta import DataFile
-from lakelogic_dagster.sources.locations import Location
-from lakelogic_dagster.sources.parquet_decoding import open_parquet
-from lakelogic_dagster.storage.guard import OvertakenError, writing
+from lakelogic_dagster.locations import Location
+from lakelogic_dagster.plan import quarantine_columns as columns
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
+from lakelogic_dagster.plan.writes.change_log_columns import ADOPTED
+from lakelogic_dagster.sources.parquet.decoding import open_parquet
+from lakelogic_dagster.sources.tables.delta import DataFile
+from lakelogic_dagster.storage.errors import CommitConflictError, writing
 from lakelogic_dagster.storage.ledger.format_1 import Format1Ledger
 from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.quarantine import edits
-from lakelogic_dagster.storage.quarantine.entries import Entry
+from lakelogic_dagster.storage.quarantine.entries import QuarantineEntry
 from lakelogic_dagster.storage.tables import parquet
-from lakelogic_dagster.storage.tables.evolution import accommodate
+from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
-from lakelogic_dagster.storage.tables.numbers import Numbers
-from lakelogic_dagster.storage.tables.rows import FileRows, rows_of_files
+from lakelogic_dagster.storage.tables.file_rows import FileRows, rows_of_files
+from lakelogic_dagster.storage.tables.schema_evolution import accommodate
 from lakelogic_dagster.storage.tables.table import APPLICATION, Target
 
 _KEYS = (columns.STATE_COLUMN, columns.SOURCE_COLUMN, columns.INPUT_COLUMN, columns.ROW_COLUMN)
@@ -82,7 +82,7 @@ class QuarantineTable:
         """Work that began before a replay or a discard would undo it."""
         latest = type(self)(self.table.target)
         if latest.decided != self.decided:
-            raise OvertakenError(self.table.path)
+            raise CommitConflictError(self.table.path)
         return latest
 
     def as_landed(self, ledger: Ledger) -> Self:
@@ -114,22 +114,22 @@ class QuarantineTable:
 
     def entries(
         self, keep: Callable[[pa.Table], pa.Array], files: Sequence[DataFile] | None = None
-    ) -> Iterator[Entry]:
-        tables = self.read([*Entry.COLUMNS, columns.REPROCESSED_COLUMN], files)
+    ) -> Iterator[QuarantineEntry]:
+        tables = self.read([*QuarantineEntry.COLUMNS, columns.REPROCESSED_COLUMN], files)
         if self._rollback:
             edit, saved = self._rollback
             tables = itertools.chain(
-                map(edit.after, tables), (own_columns(one, Entry.COLUMNS) for one in saved)
+                map(edit.after, tables), (own_columns(one, QuarantineEntry.COLUMNS) for one in saved)
             )
         for rows in tables:
             for batch in rows.filter(keep(rows)).to_batches(10_000):
-                yield from map(Entry.of, batch.to_pylist())
+                yield from map(QuarantineEntry.of, batch.to_pylist())
 
-    def entries_beside(self, selected: Sequence[Entry], ledger: Ledger) -> list[Entry]:
+    def entries_beside(self, selected: Sequence[QuarantineEntry], ledger: Ledger) -> list[QuarantineEntry]:
         """All that the inputs of these have, as they are now."""
         inputs = {one.input for one in selected}
         numbers = [one.number for one in ledger.entries.values() if one.id in inputs]
-        near = Numbers([*numbers, *(one.delivery or ADOPTED for one in selected)])
+        near = DeliveryNumbers([*numbers, *(one.delivery or ADOPTED for one in selected)])
         files = [one for one in self.table.data_files if near.may_be_in(one)]
         found = self.entries(lambda rows: pc.is_in(rows[columns.INPUT_COLUMN], texts(inputs)), files)
         if not isinstance(ledger, Format1Ledger):

@@ -9,11 +9,11 @@ from typing import Any
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.protocol import Engine, Piece, Store
 from lakelogic_dagster.plan.model import ROWS
-from lakelogic_dagster.plan.writes.keyed import Rows
-from lakelogic_dagster.sql.builder import Builder, Names
-from lakelogic_dagster.sql.relations import Relation, Scan
+from lakelogic_dagster.plan.writes.stored_rows import StoredRows
+from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory
+from lakelogic_dagster.sql.ir.relations import Relation, Scan
 from lakelogic_dagster.storage.tables import parquet
-from lakelogic_dagster.storage.tables.rows import Edit, FileFeed, FileRows
+from lakelogic_dagster.storage.tables.file_rows import Edit, FileFeed, FileRows
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class FileQueries:
     def across(
         self, relation: Relation, files: Sequence[FileRows], schema: Schema, beside: Mapping[str, Store] = {}
     ) -> Iterator[Piece]:
-        """The relation reads the files as `Rows(schema)`, and perhaps other tables."""
+        """The relation reads the files as `StoredRows(schema)`, and perhaps other tables."""
         read = {step.table for step in relation.walk() if isinstance(step, Scan)}
         tables = {name: store for name, store in beside.items() if name in read}
         if ROWS in read - tables.keys():
@@ -60,9 +60,9 @@ class FileQueries:
         if not files:
             return []
         rows, edited = (
-            Rows(schema),
+            StoredRows(schema),
             [replace(file, edits=(*file.edits, edit)) if edit else file for file in files],
         )
-        columns = Builder(rows.scan, Names()).select(rows.columns.values())
+        columns = Builder(rows.scan, ColumnFactory()).select(rows.columns.values())
         pieces = self.engine.read(FileFeed(edited, schema))
         return self.written((self.engine.run(columns, piece) for piece in pieces), schema)

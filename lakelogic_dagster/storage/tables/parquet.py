@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 
 from lakelogic_dagster.arrow_types import schema_of, stored_schema
 from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.sources.conforming import conformed
-from lakelogic_dagster.sources.locations import Location
-from lakelogic_dagster.sources.parquet_decoding import batches_of, open_parquet
-from lakelogic_dagster.sources.parquet_statistics import value_ranges
+from lakelogic_dagster.locations import Location
+from lakelogic_dagster.sources.parquet.decoding import batches_of, open_parquet
+from lakelogic_dagster.sources.parquet.statistics import value_ranges
+from lakelogic_dagster.sources.values.arrow_columns import conformed
 
 _GROUP_ROWS, _GROUP_BYTES = 120_000, 32 << 20
 

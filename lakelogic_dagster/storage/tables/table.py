@@ -12,10 +12,10 @@ from typing import ClassVar, TypeAlias
 import filelock
 
 from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.sources.delta import DataFile, Labels, TableInput
-from lakelogic_dagster.sources.locations import LocalLocation, Location
-from lakelogic_dagster.sources.table_log import APPLICATION as APPLICATION
-from lakelogic_dagster.storage.guard import writing
+from lakelogic_dagster.locations import LocalLocation, Location
+from lakelogic_dagster.sources.tables.delta import DataFile, Labels, TableInput
+from lakelogic_dagster.sources.tables.table_changes import APPLICATION as APPLICATION
+from lakelogic_dagster.storage.errors import writing
 
 # VACUUM and readers leave names that start with `_` alone.
 OWN_FOLDER = "_lakelogic"
@@ -48,7 +48,7 @@ class Target(ABC):
     def as_input(self, name: str) -> TableInput | None:
         """The rows as they are now, with their types, or None if there is no table."""
 
-    def turn(self) -> contextlib.AbstractContextManager[object]:
+    def exclusive(self) -> contextlib.AbstractContextManager[object]:
         """Held for a whole run, where a format has one writer at a time."""
         return contextlib.nullcontext()
 
@@ -69,7 +69,7 @@ class Target(ABC):
 
 
 @dataclass(frozen=True)
-class Change:
+class TableChange:
     """All that one commit does."""
 
     staged: Sequence[Path]
@@ -188,7 +188,7 @@ class Table(ABC):
         self.check_writable()
         labels = self.labels if labels is None else labels
         versions = {APPLICATION: commit_id, **(transactions or {})}
-        change = Change(
+        change = TableChange(
             staged,
             removed,
             schema,
@@ -204,4 +204,4 @@ class Table(ABC):
             return self._commit(change)
 
     @abstractmethod
-    def _commit(self, change: Change) -> list[Location]: ...
+    def _commit(self, change: TableChange) -> list[Location]: ...

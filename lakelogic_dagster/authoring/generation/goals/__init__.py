@@ -1,0 +1,1 @@
+"""What a contract's plan asks of a generated row."""

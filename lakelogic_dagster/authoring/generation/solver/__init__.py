@@ -1,0 +1,1 @@
+"""Changing drawn rows until they meet their conditions."""

@@ -1,0 +1,1 @@
+"""Drawing believable values of each type."""

@@ -1,0 +1,35 @@
+"""Why a column is taken for personal."""
+
+from collections.abc import Iterator
+
+from lakelogic_dagster.authoring.inference.name_hints import words_of
+from lakelogic_dagster.authoring.inference.pii_names import personal_by_name
+from lakelogic_dagster.datatypes import DataType, Kind
+from lakelogic_dagster.sources.cells.pii_detection import IPS, PersonalValues
+
+
+def why_personal(name: str, datatype: DataType, values: PersonalValues, dataset: str) -> str | None:
+    if datatype.kind is Kind.BOOLEAN:
+        return None
+    is_version = "version" in words_of(name)
+    if kinds := [kind for kind in values.kinds if not (kind == IPS and is_version)]:
+        return f"it holds {kinds[0]}"
+    if what := personal_by_name(name, datatype, dataset):
+        return f"by its name, {what}"
+    return next(
+        (
+            f"it has {what}"
+            for member, inner in _members_of(datatype, name)
+            if (what := personal_by_name(member, inner, ""))
+        ),
+        None,
+    )
+
+
+def _members_of(datatype: DataType, name: str) -> Iterator[tuple[str, DataType]]:
+    """Each with its parent's name, as in `customer_name`."""
+    for member, inner in datatype.members:
+        own = name if datatype.kind is Kind.LIST else member
+        if datatype.kind is Kind.STRUCT:
+            yield f"{name}_{member}", inner
+        yield from _members_of(inner, own)

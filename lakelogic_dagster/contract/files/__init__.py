@@ -1,0 +1,1 @@
+"""Reading contract files, and the project and consumer files around them."""

@@ -1,0 +1,1 @@
+"""Values with a syntax of their own: durations, cron, date formats, queries and `${VAR}`."""

@@ -1,0 +1,1 @@
+"""Object stores: S3, Azure and Google Cloud Storage."""

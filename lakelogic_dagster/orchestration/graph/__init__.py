@@ -1,0 +1,1 @@
+"""The asset graph: specs and jobs, made from contracts alone."""

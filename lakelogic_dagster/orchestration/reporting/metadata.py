@@ -1,0 +1,99 @@
+"""What a run shows in Dagster: its counts, and what the quarantine holds."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import dagster as dg
+
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.orchestration.graph.asset_graph import AssetGraph
+from lakelogic_dagster.orchestration.graph.column_schema import (
+    column_lineage,
+    column_schema,
+    quarantine_columns,
+)
+from lakelogic_dagster.orchestration.privacy import Privacy
+from lakelogic_dagster.orchestration.reporting.quarantine_sample import heading, sample
+from lakelogic_dagster.plan.model import Plan
+from lakelogic_dagster.plan.rules.rule_set import RuleSet
+from lakelogic_dagster.runtime.report.report import Report
+from lakelogic_dagster.sources.tables.delta import without_delivery
+from lakelogic_dagster.storage.quarantine.stats import QuarantineStats, quarantine_stats
+from lakelogic_dagster.storage.tables.table import Table
+
+
+def good_metadata(
+    contract: Contract, graph: AssetGraph, report: Report, plan: Plan, table: Table
+) -> dict[str, Any]:
+    written = vars(report.write_counts) if report.write_counts else {}
+    return {
+        **_batch(report),
+        **{f"{fate}_rows": rows for fate, rows in written.items()},
+        "dagster/row_count": table.rows,
+        "dagster/uri": str(table.target),
+        "dagster/column_schema": column_schema(
+            contract, graph.rules(contract), without_delivery(table.schema or {}), table.labels
+        ),
+        **column_lineage(contract, plan, graph.key_of),
+        "strategy": report.strategy,
+        "engine": report.engine,
+    }
+
+
+def quarantine_metadata(
+    contract: Contract, graph: AssetGraph, table: Table, privacy: Privacy, report: Report | None
+) -> dict[str, Any]:
+    """All but the batch's figures are of the whole table. A discard has no report."""
+    stats = quarantine_stats(table, remember=True)
+    rules, most = graph.rules(contract), graph.options_of(contract).sample_rows
+    # The UI keeps this order, so what an engineer on call wants comes first.
+    metadata: dict[str, Any] = {}
+    if stats.since:
+        metadata["active_since"] = dg.MetadataValue.timestamp(stats.since)
+        metadata["active_reasons"] = _reason_table(active_reasons(stats, rules))
+    if stats.rows and most:
+        metadata["sample"] = sample(contract, rules, table, stats, privacy, most)
+    columns = without_delivery(table.schema or {})
+    return {
+        **metadata,
+        **(_batch(report) if report else {}),
+        "dagster/row_count": stats.rows,
+        "dagster/uri": str(table.target),
+        "dagster/column_schema": quarantine_columns(contract, columns, privacy),
+    }
+
+
+def active_reasons(stats: QuarantineStats, rules: RuleSet) -> list[tuple[str, int]]:
+    reasons: Counter[str] = Counter()
+    for reason, rows in stats.reasons.items():
+        reasons[heading(reason, rules)] += rows
+    return sorted(reasons.items(), key=lambda pair: (-pair[1], pair[0]))
+
+
+def records(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dg.TableMetadataValue:
+    """The UI shows its cells as text."""
+    listed = [dict(zip(names, row, strict=True)) for row in rows]
+    columns = [
+        dg.TableColumn(name, "int" if isinstance(listed[0][name], int) else "string") for name in names
+    ]
+    return dg.MetadataValue.table([dg.TableRecord(row) for row in listed], dg.TableSchema(columns))
+
+
+def _batch(report: Report) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        **{f"{name}_rows": count for name, count in vars(report.counts).items()},
+        "quarantine_ratio": float(report.quarantine_ratio),
+        "new_inputs": len(report.inputs),
+    }
+    if reasons := report.reasons():
+        metadata["reasons"] = _reason_table(reasons)
+    if report.ledger:
+        keys = ("step", "rows_in", "added", "removed", "quarantined", "rows_out")
+        metadata["ledger"] = records(keys, ([getattr(step, key) for key in keys] for step in report.ledger))
+    return metadata
+
+
+def _reason_table(reasons: list[tuple[str, int]]) -> dg.TableMetadataValue:
+    """A narrow page cuts off the last column."""
+    return records(["rows", "reason"], ((rows, reason) for reason, rows in reasons))

@@ -1,0 +1,1 @@
+"""Faults of a contract that show only when its sections are read together."""

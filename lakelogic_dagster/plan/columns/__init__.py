@@ -1,0 +1,1 @@
+"""The columns of good, quarantined and removed rows."""

@@ -1,0 +1,1 @@
+"""From a contract and the columns of its inputs to a plan."""

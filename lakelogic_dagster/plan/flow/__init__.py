@@ -1,0 +1,1 @@
+"""The rows while a plan is compiled: their columns, stages, links and lineage."""

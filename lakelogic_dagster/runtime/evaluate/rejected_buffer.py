@@ -1,0 +1,36 @@
+"""The rows that a stage sets aside, gathered from many pieces."""
+
+from collections.abc import Callable
+
+from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Piece
+from lakelogic_dagster.sql.ir.relations import Filter, Relation, Scan
+
+# With its reasons and its record as text, such a row is several times the size of a good one.
+_MOST_CELLS = 4 * PIECE_ROWS
+
+
+class RejectedBuffer:
+    """They are few, and the query that describes them is long, so it runs and is written once for many."""
+
+    def __init__(self, engine: Engine, rows: Relation, sink: Callable[[Piece], None]) -> None:
+        self._engine, self._rows, self._sink = engine, rows, sink
+        choices = (step for step in rows.walk() if isinstance(step, Filter) and isinstance(step.input, Scan))
+        self._choice = None if engine.is_distributed else next(choices, None)
+        self._waiting: list[Piece] = []
+        self._cells = 0
+
+    def add(self, piece: Piece, count: int) -> None:
+        """`count` of the piece's rows are set aside."""
+        engine = self._engine
+        if self._choice is None:
+            self._sink(engine.run(self._rows, piece))
+            return
+        self._waiting.append(engine.joined([engine.run(self._choice, piece)]))
+        self._cells += count * len(self._choice.columns)
+        if self._cells >= _MOST_CELLS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            piece, self._waiting, self._cells = self._engine.joined(self._waiting), [], 0
+            self._sink(self._engine.run(self._rows, piece))

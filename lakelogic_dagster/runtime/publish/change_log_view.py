@@ -1,0 +1,262 @@
+"""One load's view of the change log: the rows that it has, those that come, and what it has afterwards."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lakelogic_dagster import datatypes as dt
+from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
+from lakelogic_dagster.datatypes import NULL, TEXT, Schema
+from lakelogic_dagster.engines.protocol import Store
+from lakelogic_dagster.names import matches
+from lakelogic_dagster.plan.columns.delivery_tracking import CLAIMS, QUARANTINED_KEYS
+from lakelogic_dagster.plan.writes import change_log_columns as log
+from lakelogic_dagster.plan.writes import deduplication, fold, initial_change_log, stored_rows
+from lakelogic_dagster.plan.writes.change_log_columns import DeliveryStatus
+from lakelogic_dagster.plan.writes.incremental import deduplications
+from lakelogic_dagster.plan.writes.stored_rows import StoredRows
+from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
+from lakelogic_dagster.sources.tables.delta import DataFile
+from lakelogic_dagster.storage.commit.scope import TableScope
+from lakelogic_dagster.storage.commit.written_rows import linked
+from lakelogic_dagster.storage.ledger import change_log
+from lakelogic_dagster.storage.ledger.ledger import Ledger, LogFile
+from lakelogic_dagster.storage.ledger.timeline import Timeline
+from lakelogic_dagster.storage.planner.load_plan import LoadPlan
+from lakelogic_dagster.storage.tables import parquet
+from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
+from lakelogic_dagster.storage.tables.file_queries import FileQueries
+from lakelogic_dagster.storage.tables.file_rows import FileRows, rows_of_files, rows_of_paths
+
+# Files of fewer rows are joined once there are so many of them.
+_SMALL_ROWS, _MOST_SMALL = 100_000, 16
+
+
+class ChangeLogView:
+    def __init__(
+        self,
+        scope: TableScope,
+        plan: LoadPlan,
+        after: Ledger,
+        staged: StagedWrite,
+        schema: Schema,
+        queries: FileQueries,
+    ) -> None:
+        """`schema` has the table's columns, as users will see them."""
+        self._scope, self._plan, self._after, self._queries = scope, plan, after, queries
+        self._contract: Contract = plan.request.contract
+        self.schema = {**schema, **log.LOGGED}
+        self.problems: list[str] = []
+        # By the file on this machine, until it is committed.
+        self._added: dict[Path, LogFile] = {}
+        self._removed: set[str] = set()
+        change_log.check_whole(scope.table.target, plan.ledger) if not plan.replaces_all else None
+        own = [
+            one for one in plan.ledger.log_files.values() if scope.is_whole or one.partition == scope.slice
+        ]
+        self._old: dict[LogFile, FileRows] = {}
+        if plan.replaces_all:
+            self._removed = {one.name for one in own}
+        else:
+            self._old = {one: change_log.rows_of(scope.table.target, one) for one in own}
+        if scope.is_adopted:
+            self._adopt(schema)
+        numbers = [one.entry.number for one in plan.read] or [0]
+        keys = staged.side(QUARANTINED_KEYS).paths
+        self._new = {
+            "rows": self._add(
+                [*linked(staged.accepted.paths, queries.folder()), *keys], "rows", numbers, scope.slice
+            ),
+            "claims": self._add(staged.side(CLAIMS).paths, "claims", numbers, scope.slice),
+        }
+        self.timeline = self.timeline_of(is_whole=True)
+
+    def _add(
+        self, paths: Sequence[Path], kind: str, numbers: Sequence[int], partition: str | None
+    ) -> list[FileRows]:
+        files = rows_of_paths(paths)
+        for path, file in zip(paths, files, strict=True):
+            self._added[path] = LogFile(
+                str(path), kind, file.records, file.size, min(numbers), max(numbers), partition
+            )
+        return files
+
+    def _adopt(self, schema: Schema) -> None:
+        """The log starts from the rows that the table has."""
+        scope, slices = self._scope, defaultdict[str | None, list[DataFile]](list)
+        for file in scope.table.data_files:
+            slices[None if scope.is_whole else str(file.partition[PARTITION_COLUMN])].append(file)
+        numbers = [log.ADOPTED, *(one.number for one in self._plan.ledger.in_force if not one.is_untied)]
+        for key, files in slices.items():
+            if key == scope.slice and self._plan.replaces_all:
+                continue
+            paths = self.adopted_rows(
+                rows_of_files(scope.table, files), schema, keeps_numbers=len(numbers) > 1
+            )
+            made = [("rows", paths), *(("claims", one) for one in self._adopted_claims(paths, schema))]
+            for kind, some in made:
+                rows = self._add(some, kind, numbers, key)
+                if key == scope.slice:
+                    self._old |= {self._added[path]: file for path, file in zip(some, rows, strict=True)}
+
+    def adopted_rows(
+        self, stored: Sequence[FileRows], schema: Schema, *, keeps_numbers: bool = False
+    ) -> list[Path]:
+        read, relation = initial_change_log.rows(self._contract, schema, keeps_numbers=keeps_numbers)
+        return (
+            self._queries.written(self._queries.across(relation, stored, read), self.schema) if stored else []
+        )
+
+    def _adopted_claims(self, paths: Sequence[Path], schema: Schema) -> Iterator[list[Path]]:
+        masked = [name for name, labels in self._scope.table.labels.items() if "masking" in labels]
+        content = stored_rows.content_columns(self._contract, schema)
+        for number, step in enumerate(deduplications(self._contract) if self._scope.has_claims else ()):
+            needed = [*(step.on or content), *step.sort_by]
+            if any(not matches(name, schema) or matches(name, masked) for name in needed):
+                self.problems.append(
+                    "The table's earlier rows lack what tells their duplicates, so new rows may repeat them."
+                )
+                continue
+            columns, relation = initial_change_log.claims(self.schema, number, step, content)
+            yield self._queries.written(
+                self._queries.across(relation, rows_of_paths(paths), self.schema), columns
+            )
+
+    def timeline_of(self, *, is_whole: bool) -> Timeline:
+        """Of all deliveries, or only of the new ones, after the rows that the table has."""
+        plan, how = self._plan, self._contract.materialization.scd2
+        new = {one.entry.number for one in plan.read}
+        live = (one for one in self._after.of_partition(self._scope.slice) if is_whole or one.number in new)
+        entries = [(one, DeliveryStatus.NEW if one.number in new else DeliveryStatus.KEPT) for one in live]
+        entries += [(one, DeliveryStatus.DROPPED) for one in plan.drop if not plan.replaces_all]
+        both = replace(self._after, entries={**plan.ledger.entries, **self._after.entries})
+        own = fold.Tracked(how.track_columns, self._contract.change_position)
+        return Timeline(
+            both, entries, DeliveryStatus.DROPPED if plan.drops_untied else DeliveryStatus.KEPT, own
+        )
+
+    def old(self, kind: str = "rows") -> list[FileRows]:
+        return placed([rows for file, rows in self._old.items() if file.kind == kind], self.timeline)
+
+    def new(self, kind: str = "rows", timeline: Timeline | None = None) -> list[FileRows]:
+        return placed(self._new[kind], timeline or self.timeline)
+
+    def having(self, numbers: DeliveryNumbers) -> list[FileRows]:
+        """The accepted rows of these deliveries."""
+        old = [
+            rows
+            for file, rows in self._old.items()
+            if file.kind == "rows" and numbers.any_within(file.first, file.last)
+        ]
+        return [replace(one, edits=(numbers.only, self.timeline)) for one in (*old, *self._new["rows"])]
+
+    @functools.cached_property
+    def _claim_schema(self) -> Schema:
+        schema = dict(log.CLAIM)
+        for file in (*self.old("claims"), *self._new["claims"]):
+            for name, datatype in parquet.schema_at(file.place).items():
+                schema[name] = dt.holding_both(schema.get(name, NULL), datatype)
+        for number, step in enumerate(deduplications(self._contract)):
+            for at in range(len(step.sort_by)):
+                schema.setdefault(log.sort_column(number, at), TEXT)
+        return schema
+
+    @functools.cached_property
+    def losers(self) -> Mapping[str, Store]:
+        if not self._scope.has_claims:
+            return {}
+        queries, schema = self._queries, {**self._claim_schema, **log.PLACED}
+        claims = queries.stored([*self.old("claims"), *self.new("claims")], schema)
+        steps = deduplications(self._contract)
+        return {
+            table: queries.held(
+                queries.across(deduplication.losers(StoredRows(schema), steps, table), (), schema, claims)
+            )
+            for table in (deduplication.LOSERS, deduplication.EARLIER_LOSERS)
+        }
+
+    @functools.cached_property
+    def reranked(self) -> list[int]:
+        """The deliveries in force in which a row has begun or ceased to be a duplicate."""
+        if not self._scope.has_claims:
+            return []
+        ranks = {
+            rank
+            for (rank,) in self._queries.fetched(
+                self._queries.across(deduplication.changed_ranks(), (), {}, self.losers)
+            )
+        }
+        found = [
+            number
+            for number, rank in self.timeline.ranks.items()
+            if rank in ranks and self._after.has(number)
+        ]
+        return [*[log.ADOPTED] * (-1 in ranks), *found]
+
+    def tidied(self) -> tuple[Mapping[str, LogFile], Mapping[Path, LogFile]]:
+        """The files that stay, and those to add. No row of a delivery that is not in force is left."""
+        plan = self._plan
+        dead = DeliveryNumbers([*(one.number for one in plan.drop), *[log.ADOPTED] * plan.drops_untied])
+        live = DeliveryNumbers(
+            [
+                *self.timeline.ranks.keys() - {one.number for one in plan.drop},
+                *[log.ADOPTED] * (not plan.drops_untied),
+            ]
+        )
+        for kind, schema in (
+            ("rows", self.schema),
+            ("claims", self._scope.has_claims and self._claim_schema),
+        ):
+            files = [one for one in self._old if one.kind == kind]
+            small = [one for one in files if one.rows < _SMALL_ROWS]
+            prunes = kind == "rows" and self._has_repeats
+            due = [
+                one
+                for one in files
+                if prunes
+                or dead.any_within(one.first, one.last)
+                or (len(small) >= _MOST_SMALL and one in small)
+            ]
+            needed = [one for one in due if live.any_within(one.first, one.last)]
+            if needed and schema:
+                rows = [replace(self._old[one], edits=(dead.without,)) for one in needed]
+                paths = self._without_repeats(rows) if prunes else self._queries.rewritten(rows, schema)
+                self._add(
+                    paths, kind, [end for one in needed for end in (one.first, one.last)], self._scope.slice
+                )
+            for one in due:
+                self._removed.add(one.name)
+                self._added.pop(Path(one.name), None)
+        staying = {name: one for name, one in plan.ledger.log_files.items() if name not in self._removed}
+        return staying, self._added
+
+    @property
+    def _has_repeats(self) -> bool:
+        """Whether this load seals a version of its input, whose rows the one before may have too."""
+        contract, names = (
+            self._contract,
+            {one.entry.name for one in self._plan.read if one.entry.parent is None},
+        )
+        sealed = [self._after.entries[number] for number in self.timeline.sealed]
+        sealed = [one for one in sealed if one.name in names]
+        # There a replayed row may yet come between two versions.
+        is_dated_by_file = contract.strategy == "scd2" and not contract.change_position
+        may_prune = contract.is_keyed and not self._scope.has_claims and not self._plan.drop
+        return (
+            may_prune
+            and len(sealed) > 1
+            and not (is_dated_by_file and any(one.kind == "file" for one in sealed))
+        )
+
+    def _without_repeats(self, rows: Sequence[FileRows]) -> list[Path]:
+        schema = {name: datatype for name, datatype in self.schema.items() if name not in log.LOGGED}
+        relation = fold.without_repeats(self._contract, schema)
+        pieces = self._queries.across(relation, placed(rows, self.timeline), {**self.schema, **log.PLACED})
+        return self._queries.written(pieces, self.schema)
+
+
+def placed(files: Sequence[FileRows], timeline: Timeline) -> list[FileRows]:
+    return [replace(one, edits=(*one.edits, timeline)) for one in files]

@@ -1,0 +1,1 @@
+"""Checks on the table as a commit would leave it."""

@@ -1,0 +1,1 @@
+"""The inputs of one run as one stream of rows."""

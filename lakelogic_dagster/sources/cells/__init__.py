@@ -1,0 +1,1 @@
+"""Detecting how a file writes numbers and dates, and normalizing its cells."""

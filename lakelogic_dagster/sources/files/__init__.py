@@ -1,0 +1,1 @@
+"""Finding files, and handing each to the reader of its format."""

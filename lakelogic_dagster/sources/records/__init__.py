@@ -1,0 +1,1 @@
+"""What the file readers share: bytes, encodings, headers and keys."""

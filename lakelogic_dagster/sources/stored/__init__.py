@@ -1,0 +1,1 @@
+"""Quarantined records as inputs, and the corrections that apply to records."""

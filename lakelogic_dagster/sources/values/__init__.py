@@ -1,0 +1,1 @@
+"""Between Python values, JSON and Arrow columns."""

@@ -1,0 +1,1 @@
+"""Rewriting a relation into the operations that an engine has."""

@@ -1,0 +1,1 @@
+"""Casts, and how values are parsed, printed and ordered."""

@@ -1,0 +1,28 @@
+"""The inputs of a run, with what is known of where they were found."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from lakelogic_dagster.sources.inputs import Input
+
+if TYPE_CHECKING:
+    from lakelogic_dagster.storage.planner.upstream import Upstream
+
+
+class FoundInputs(list[Input]):
+    # What their owner should know of the search.
+    notes: tuple[str, ...] = ()
+    # Whether the caller named one file or gave a frame, rather than a place to search.
+    is_handed_in = False
+    # Whether they are all that the contract's own source has.
+    is_listing = False
+    # Files in dated folders that are not read, each with the setting that keeps it out.
+    passed_over: Sequence[tuple[Input, str]] = ()
+    # Where the one input is a table.
+    upstream: "Upstream | None" = None
+
+    @classmethod
+    def handed_in(cls, inputs: Sequence[Input]) -> "FoundInputs":
+        found = cls(inputs)
+        found.is_handed_in = True
+        return found

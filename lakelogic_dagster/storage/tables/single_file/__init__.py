@@ -1,0 +1,1 @@
+"""Tables without a transaction log: one Parquet, CSV or DuckDB file."""

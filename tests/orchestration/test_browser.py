@@ -1,0 +1,137 @@
+"""The example in a real Dagster web server. SCREENSHOTS=docs/images also saves the README's pictures."""
+
+import contextlib
+import os
+import runpy
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import dagster as dg
+import pytest
+from playwright.sync_api import expect
+from support import ROOT, write
+from support.browser import chromium
+from support.orchestration import launch
+
+# Runs start at once, without a daemon.
+INSTANCE = """\
+telemetry: {enabled: false}
+nux: {enabled: false}
+run_coordinator: {module: dagster.core.run_coordinator, class: DefaultRunCoordinator}
+"""
+PATIENCE = 180
+MARKUP = "![x](/x.png) <b>a|b</b> https://example.com/*c*"
+
+
+@pytest.fixture
+def page():
+    with chromium() as browser:
+        opened = browser.new_page(viewport={"width": 1500, "height": 1060})
+        opened.set_default_timeout(PATIENCE * 1000)
+        expect.set_options(timeout=PATIENCE * 1000)
+        yield opened
+
+
+@pytest.fixture
+def example(tmp_path):
+    shutil.copytree(ROOT / "contracts", "contracts")
+    for name in ("definitions.py", "exchange_rates.yaml", "workspace.yaml"):
+        shutil.copy(ROOT / name, name)
+    write("dagster.yaml", INSTANCE)
+    # An earlier run, for the plots and for rows that have waited in quarantine.
+    with dg.DagsterInstance.from_config(str(tmp_path)) as instance:
+        earlier = runpy.run_path("definitions.py")["defs"]
+        assert launch(earlier, dg.AssetSelection.assets("bronze_orders"), instance).result.success
+
+
+@pytest.fixture
+def address(example, page, tmp_path):
+    """After the earlier run, which cannot share a thread with Playwright, and only if there is a browser."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [Path(sys.executable).with_name("dagster-webserver"), "-h", "127.0.0.1", "-p", str(port)]
+    with Path("server.log").open("w") as log:
+        environment = {**os.environ, "DAGSTER_HOME": str(tmp_path)}
+        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
+    try:
+        wait_until(lambda: server.poll() is not None or is_listening(port))
+        assert server.poll() is None, Path("server.log").read_text()
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, Path("server.log").read_text()
+        time.sleep(0.5)
+
+
+def materialize(page, address):
+    """The test leaves the page meanwhile, as its spinners would take the run's processor."""
+
+    def ended():
+        query = {"query": "{ runsOrError { ... on Runs { results { status } } } }"}
+        runs = page.request.post(f"{address}/graphql", data=query).json()["data"]["runsOrError"]["results"]
+        return [run["status"] for run in runs if run["status"] in ("SUCCESS", "FAILURE")]
+
+    before = ended()
+    page.goto(f"{address}/assets/bronze_orders")
+    page.get_by_role("button", name="Materialize").click()
+    page.get_by_text("Launched run").wait_for()
+    page.goto("about:blank")
+    wait_until(lambda: ended() != before)
+    assert set(ended()) == {"SUCCESS"}
+
+
+def metadata(page, key):
+    return page.locator("tr").filter(has=page.get_by_text(key, exact=True)).first.locator("> td").last
+
+
+def save(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        assert str(Path.cwd()) not in page.inner_text("body")
+        page.wait_for_timeout(3000)
+        page.screenshot(path=ROOT / folder / name, clip={"x": 240, "y": 0, "width": 1260, "height": 1060})
+
+
+def test_a_run_launched_in_the_ui_shows_its_counts_and_a_failed_check(address, page):
+    header = next(Path("contracts/landing/orders").glob("*.csv")).read_text().splitlines()[0]
+    orders = [f"ORD-2{number:05},7,2025-03-06 10:00:00,MUG-01,1,12.50,placed," for number in range(39)]
+    orphan = f"ORD-299999,,2025-03-06 10:00:00,MUG-01,1,12.50,{MARKUP},"
+    write("contracts/landing/orders/orders_2025-03-06.csv", "\n".join([header, *orders, orphan]) + "\n")
+    materialize(page, address)
+
+    page.goto(f"{address}/assets/bronze_orders_quarantine")
+    for key, count in (("source_rows", "40"), ("good_rows", "39"), ("quarantined_rows", "1")):
+        expect(metadata(page, key)).to_have_text(count)
+    expect(page.get_by_text("Row count").locator("..")).to_contain_text("11")
+    expect(metadata(page, "active_reasons").locator("tbody tr").first).to_have_text("5customer_id_required")
+    expect(metadata(page, "active_since")).to_contain_text(":")
+    expect(page.locator("a[href*='bronze_orders.yaml']")).to_be_visible()
+    page.get_by_text("Columns", exact=True).click()
+    expect(page.get_by_text("Unsynced")).to_have_count(0, timeout=10_000)
+    save(page, "quarantine.png")
+    sample = metadata(page, "sample").locator("table")
+    expect(sample.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
+    assert sample.locator("img, a, b, em").count() == 0
+
+    page.goto(f"{address}/assets/bronze_orders?view=checks&checkDetail=customer_id_required")
+    expect(page.get_by_text("1 of 40 rows quarantined.")).to_be_visible()
+    expect(page.get_by_text('"customer_id" IS NOT NULL')).to_be_visible()
+    expect(page.get_by_text("Evaluation result").locator("..")).to_contain_text("Failed")
+    expect(page.locator("canvas").first).to_be_visible()
+    save(page, "check.png")

@@ -1,0 +1,44 @@
+"""Reading a published table in any format, with readers that are not ours."""
+
+import csv
+from pathlib import Path
+
+import duckdb
+import pyarrow.parquet as pq
+
+from support import rows, table
+
+FORMATS = ["delta", "parquet", "csv", "duckdb"]
+NOT_DELTA = FORMATS[1:]
+
+
+def in_format(table_format, **materialization):
+    """The keys of a contract that has both its tables in the lake, in one format."""
+    return {
+        "materialization": {"format": table_format, **materialization},
+        "quarantine": {"format": table_format},
+    }
+
+
+def query(sql, database="lake/lake.duckdb"):
+    with duckdb.connect(database) as connection:
+        return rows(connection.sql(sql).to_arrow_table())
+
+
+def stored_rows(table_format, name="sample"):
+    """CSV gives text."""
+    file = Path("lake", "lake.duckdb" if table_format == "duckdb" else f"{name}.{table_format}")
+    if table_format == "delta":
+        return table(name)
+    if not file.exists():
+        return []
+    if table_format == "duckdb":
+        return query(f'FROM "{name}"') if {"name": name} in query("SHOW TABLES") else []
+    if table_format == "parquet":
+        return rows(pq.read_table(file))
+    with file.open(newline="", encoding="utf-8") as handle:
+        return list(csv.DictReader(handle))
+
+
+def values(table_format, column, name="sample"):
+    return sorted(str(row[column]) for row in stored_rows(table_format, name))
