@@ -1,10 +1,10 @@
-"""Rewrite the list of functions in docs/sql.md from the function table: python scripts/sql_docs.py"""
+"""Rewrite the list of functions in docs/reference/sql.md from the function table: python scripts/sql_docs.py"""
 
 from pathlib import Path
 
 from lakelogic_dagster.sql.functions import FUNCTIONS
 
-PAGE = Path(__file__).parent.parent / "docs" / "sql.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "sql.md"
 MARKER = "<!-- Below this line the page is written by scripts/sql_docs.py. -->\n"
 
 

@@ -31,7 +31,8 @@ def engine_of(frame: object) -> str | None:
 def _require_library(engine: str, library: str) -> None:
     if importlib.util.find_spec(library) is None:
         raise LakeLogicError(
-            f"the engine '{engine}' needs {library}. Install it: pip install 'lakelogic-dagster[{engine}]'"
+            f"the engine '{engine}' needs {library}. Install it from this project's folder: "
+            f"pip install '.[{engine}]'"
         )
 
 

@@ -1,4 +1,4 @@
-"""How large the parts of a file may be. docs/limits.md states the same figures."""
+"""How large the parts of a file may be. docs/reference/limits.md states the same figures."""
 
 RECORD_BYTES = 32 << 20
 COLUMNS = 10_000

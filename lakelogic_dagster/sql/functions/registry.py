@@ -123,8 +123,8 @@ def find(name: str) -> Function:
         # Only for a slip of the keys: a function that merely looks alike does something else.
         hint = suggest(name, difflib.get_close_matches(name.lower(), FUNCTIONS, cutoff=0.8))
         raise SqlError(
-            f"unknown function '{name}'.{hint} It is not in the table of functions (docs/sql.md), so "
-            "contract SQL lacks it on Polars, DuckDB, Spark and pandas alike."
+            f"unknown function '{name}'.{hint} It is not in the table of functions "
+            "(docs/reference/sql.md), so contract SQL lacks it on Polars, DuckDB, Spark and pandas alike."
         )
     return FUNCTIONS[name.lower()]
 

@@ -95,7 +95,7 @@ def test_a_jvm_that_has_died_is_named():
 
 @pytest.mark.parametrize(
     ("prelude", "advice"),
-    [("", "Install Java 17"), ("sys.modules['pyspark'] = None", "pip install 'lakelogic-dagster[spark]'")],
+    [("", "Install Java 17"), ("sys.modules['pyspark'] = None", "pip install '.[spark]'")],
 )
 def test_what_is_missing_is_said_in_one_line(prelude, advice):
     write("orders.csv", "id\n1\n")
