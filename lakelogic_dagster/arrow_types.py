@@ -1,8 +1,9 @@
 """Our types as Arrow types, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import DataType, Kind, Schema
@@ -85,3 +86,8 @@ def types_within(arrow: pa.DataType) -> Iterator[pa.DataType]:
 
 def schema_of(arrow: pa.Schema) -> Schema:
     return {field.name: from_arrow(field.type) for field in arrow}
+
+
+def is_one_of(texts: pa.Array | pa.ChunkedArray, values: Iterable[str]) -> pa.Array:
+    """False, and not null, for a missing text."""
+    return pc.is_in(texts, pa.array(list(values), pa.large_string()))

@@ -17,7 +17,6 @@ _SCALARS = ["string", "number", "boolean"]
 # A placeholder or a variable can stand for any value.
 _PLACEHOLDER = r"\{"
 _TRUTHS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
-_TYPES = ["string", "integer", "double", "decimal(12,2)", "boolean", "date", "timestamp", "array<string>"]
 _OFF = {"enum": [None, False, [], {}], "description": "Not supported by this version.", "deprecated": True}
 
 
@@ -104,11 +103,6 @@ class _Generator(GenerateJsonSchema):
         if reading(1) == "1" and inner.get("type") == "string":
             return {**inner, "type": _SCALARS}
         return inner
-
-    def function_after_schema(self, schema: core.AfterValidatorFunctionSchema) -> JsonSchemaValue:
-        inner = super().function_after_schema(schema)
-        is_type = getattr(schema["function"]["function"], "__name__", "") == "_names_a_type"
-        return {**inner, "examples": _TYPES} if is_type else inner
 
     def function_plain_schema(self, schema: core.PlainValidatorFunctionSchema) -> JsonSchemaValue:
         return {"type": _SCALARS}

@@ -8,11 +8,11 @@ import typer
 
 from lakelogic_dagster.cli import outputs
 from lakelogic_dagster.cli.progress import progress_display
-from lakelogic_dagster.cli.selection import SelectedContracts
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.engines.registry import DEFAULT_ENGINE, create_engine, engine_named
 from lakelogic_dagster.errors import GateError, LakeLogicError
-from lakelogic_dagster.plan.project import ContractProject
+from lakelogic_dagster.plan.loading import load_contract
+from lakelogic_dagster.plan.project import ContractProject, load_project, project_around
 from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
 from lakelogic_dagster.runtime.report.report import Report
@@ -36,9 +36,14 @@ class RunOptions:
         return [path for path in (self.output_good, self.output_bad) if path]
 
 
-def run_contracts(chosen: SelectedContracts, options: RunOptions) -> None:
-    contracts, project = chosen.contracts, chosen.project
-    if chosen.is_folder:
+def run_contracts(path: Path, options: RunOptions) -> None:
+    if is_folder := path.is_dir():
+        project = load_project(path)
+        contracts = list(project.contracts.values())
+    else:
+        contracts = [load_contract(path)]
+        project = project_around(contracts[0])
+    if is_folder:
         _check_project(project, options)
     if not_used := project.settings_not_used:
         typer.echo(f"note: settings that are not used: {'; '.join(not_used)}", err=True)
@@ -52,9 +57,7 @@ def run_contracts(chosen: SelectedContracts, options: RunOptions) -> None:
     if options.as_json:
         as_dicts = [report.as_dict() for report in reports]
         typer.echo(
-            json.dumps(
-                as_dicts if chosen.is_folder or ".." in (options.partitions or "") else as_dicts[0], indent=2
-            )
+            json.dumps(as_dicts if is_folder or ".." in (options.partitions or "") else as_dicts[0], indent=2)
         )
     if reports[-1].gates:
         if options.request.publishes:

@@ -20,6 +20,17 @@ from lakelogic_dagster.datatypes import parse_type
 T = TypeVar("T")
 
 NOT_SUPPORTED = "is not supported by this version"
+# Editors offer these.
+_USUAL_TYPES = [
+    "string",
+    "integer",
+    "double",
+    "decimal(12,2)",
+    "boolean",
+    "date",
+    "timestamp",
+    "array<string>",
+]
 
 
 class Section(BaseModel):
@@ -114,7 +125,7 @@ def _lower(value: object) -> object:
 # Any scalar, as it was typed. Where it stands for a value, the field's type reads it later.
 Text = Annotated[str, BeforeValidator(as_typed)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(as_typed)]
-TypeName = Annotated[Name, AfterValidator(_names_a_type)]
+TypeName = Annotated[Name, AfterValidator(_names_a_type), Field(examples=_USUAL_TYPES)]
 # A value that keeps its YAML type, for where no field's type reads it.
 Scalar = Annotated[Any, AfterValidator(_scalar)]
 EngineName = Literal["polars", "duckdb", "pandas", "spark"]

@@ -1,10 +1,8 @@
 """A folder of contracts as Dagster definitions."""
 
-import gc
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Unpack
@@ -35,18 +33,6 @@ _PARTS: tuple[Callable[[Sequence[ContractAssets], AssetGraph], dg.Definitions], 
 )
 
 
-@contextmanager
-def _with_rare_garbage_collection() -> Iterator[None]:
-    """Nearly all that a load makes stays, so looking for cycles in it again and again only costs time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(50_000, 1_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@_with_rare_garbage_collection()
 def build_contract_definitions(
     contracts: str | os.PathLike[str],
     *,

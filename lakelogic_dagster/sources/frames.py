@@ -111,10 +111,9 @@ class SparkFrame(_HandedIn):
             raise self._failure(error, headline(error)) from None
 
     def inspect(self, read_options: ReadOptions) -> InputSchema:
-        from pyspark.sql.pandas.types import to_arrow_schema
-
         self._is_personal = read_options.has_personal_data
-        schema = to_arrow_schema(self.frame.schema, timezone="UTC")
+        with self.guard():
+            schema = self.frame.limit(0).toArrow().schema
         return InputSchema(tuple(zip(self._names, map(from_arrow, schema.types), strict=True)))
 
     def read(self, input_schema: InputSchema, types: Sequence[DataType]) -> Iterator[Chunk]:

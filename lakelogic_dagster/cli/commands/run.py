@@ -6,16 +6,14 @@ from typing import Annotated
 import typer
 
 from lakelogic_dagster.cli.exit_codes import exit_codes
-from lakelogic_dagster.cli.process import OwnProcess
 
 _SOURCE_HELP = "A file, folder, glob or table:NAME to read instead of the contract's."
 
-commands = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+commands = typer.Typer()
 
 
 @commands.command()
 def run(
-    context: typer.Context,
     contract: Annotated[
         Path, typer.Option(help="A contract, or a folder of them to run in dependency order.")
     ],
@@ -43,18 +41,13 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print only the report, as JSON.")] = False,
 ) -> None:
     """Validate a contract's source, and report on every row."""
-    from lakelogic_dagster.cli.selection import SelectedContracts
+    from lakelogic_dagster.cli.run_contracts import RunOptions, run_contracts
+    from lakelogic_dagster.runtime.request import RunRequest
 
     with exit_codes():
-        chosen = SelectedContracts.at(contract)
-        if isinstance(context.obj, OwnProcess) and not chosen.may_need_pandas(engine):
-            context.obj.do_without_pandas()
-        from lakelogic_dagster.cli.run_contracts import RunOptions, run_contracts
-        from lakelogic_dagster.runtime.request import RunRequest
-
         request = RunRequest(materialize, full_refresh=full_refresh, dry_run=dry_run, sample=sample)
         options = RunOptions(source, engine, output_good, output_bad, as_json, partition, request)
-        run_contracts(chosen, options)
+        run_contracts(contract, options)
 
 
 @commands.command()

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import Kind
-from lakelogic_dagster.engines.arrow_values import scalar
 from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr, Literal
 from lakelogic_dagster.sql.ir.relations import Assignment
 
@@ -19,7 +18,7 @@ from lakelogic_dagster.sql.ir.relations import Assignment
 def _when(condition: pa.ChunkedArray, value: pa.ChunkedArray) -> pa.ChunkedArray:
     if not pc.any(condition).as_py():
         return pa.chunked_array([pa.nulls(len(value), value.type)])
-    return pc.if_else(condition, value, scalar(None, value.type))
+    return pc.if_else(condition, value, pa.scalar(None, value.type))
 
 
 def _coalesce(first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -59,7 +58,7 @@ def _computed(value: Expr, columns: Mapping[str, pa.ChunkedArray], rows: int) ->
     if isinstance(value, Column):
         return columns[value.name]
     if isinstance(value, Literal):
-        return pa.chunked_array([pa.repeat(scalar(value.value, to_arrow(value.type)), rows)])
+        return pa.chunked_array([pa.repeat(pa.scalar(value.value, to_arrow(value.type)), rows)])
     assert isinstance(value, Call)
     given = [_computed(operand, columns, rows) for operand in operands(value)]
     if value.op == "case":

@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import BOOLEAN, INT64
-from lakelogic_dagster.engines.arrow_values import integers
 from lakelogic_dagster.engines.duckdb import arrow_ops
 from lakelogic_dagster.engines.duckdb.dialect import WRITER
 from lakelogic_dagster.engines.local import is_count
@@ -149,7 +148,7 @@ def _named(flag: Expr, name: str) -> Column:
 
 def _counted(flags: dict[str, str | None], _: Query, rows: pa.Table) -> pa.Table:
     counts = {name: pc.sum(rows[flag]).as_py() or 0 if flag else len(rows) for name, flag in flags.items()}
-    return pa.table({name: integers([count]) for name, count in counts.items()})
+    return pa.table({name: pa.array([count], pa.int64()) for name, count in counts.items()})
 
 
 def _computed(sql: str, read: list[str], query: Query, rows: pa.Table) -> pa.Table:

@@ -4,8 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import sys
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -75,8 +73,7 @@ def active_or_local() -> SparkSession:
         return SparkSession.active()
     if any(name in os.environ for name in _PLACED_BY):
         return started(SparkSession.builder.getOrCreate)
-    with _silenced():
-        return started(SparkSession.builder.config(map=dict(_LOCAL_SETTINGS)).getOrCreate)
+    return started(SparkSession.builder.config(map=dict(_LOCAL_SETTINGS)).getOrCreate)
 
 
 def started(start: Callable[[], SparkSession]) -> SparkSession:
@@ -94,17 +91,3 @@ def started(start: Callable[[], SparkSession]) -> SparkSession:
 def _has_java() -> bool:
     home = os.environ.get("JAVA_HOME")
     return shutil.which("java", path=Path(home, "bin") if home else None) is not None
-
-
-@contextlib.contextmanager
-def _silenced() -> Iterator[None]:
-    """A JVM that starts meanwhile has no standard error of ours. No setting stops its first warnings."""
-    sys.stderr.flush()
-    ours = os.dup(2)
-    with tempfile.TemporaryFile() as sink:
-        os.dup2(sink.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(ours, 2)
-        os.close(ours)

@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind, Schema
-from lakelogic_dagster.engines.arrow_values import integers, texts
 from lakelogic_dagster.engines.local import QUICK_PARQUET, as_stored, read_files
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Portion
 from lakelogic_dagster.errors import SourceError
@@ -147,11 +146,13 @@ def write_fused(
             is_kept = pc.invert(pc.and_kleene(notable.column(0), notable.column(0).is_valid()))
             if is_kept.true_count:
                 yield from _for_spark(pa.Table.from_batches([notable.filter(is_kept)]), given)
-    yield from _for_spark(files.summary().append_column("task_counts", _one_list(integers(counts))), given)
+    yield from _for_spark(
+        files.summary().append_column("task_counts", _one_list(pa.array(counts, pa.int64()))), given
+    )
 
 
 def _one_list(values: pa.Array) -> pa.Array:
-    return pa.LargeListArray.from_arrays(integers([0, len(values)]), values)
+    return pa.LargeListArray.from_arrays(pa.array([0, len(values)], pa.int64()), values)
 
 
 class _Files(contextlib.AbstractContextManager["_Files"]):
@@ -198,5 +199,7 @@ class _Files(contextlib.AbstractContextManager["_Files"]):
                 self._flush()
 
     def summary(self) -> pa.Table:
-        problem = texts([self._problem]) if self._problem else pa.nulls(1)
-        return pa.Table.from_arrays([_one_list(texts(self._names)), problem], list(WRITTEN))
+        problem = pa.array([self._problem], pa.large_string()) if self._problem else pa.nulls(1)
+        return pa.Table.from_arrays(
+            [_one_list(pa.array(self._names, pa.large_string())), problem], list(WRITTEN)
+        )

@@ -9,11 +9,11 @@ import sys
 import uuid
 import weakref
 from collections.abc import Iterator
-from typing import Any, cast
 
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
+from lakelogic_dagster.engines.spark.connect import in_session_of, is_connect
 from lakelogic_dagster.engines.spark.session import ERRORS
 
 # A plan is many layers, each of which names values that the next uses several times. The first two of these
@@ -89,7 +89,7 @@ class Workspace:
 
     @property
     def cores(self) -> int | None:
-        return None if _is_connect(self.session) else self.session.sparkContext.defaultParallelism
+        return None if is_connect(self.session) else self.session.sparkContext.defaultParallelism
 
     @contextlib.contextmanager
     def batches_of(self, rows: int | None) -> Iterator[None]:
@@ -112,7 +112,7 @@ class Workspace:
     def held(self, frame: DataFrame, *, now: bool = False) -> DataFrame:
         """Computed once, by default on first use. Unlike a cache, a checkpoint is never computed again."""
         kept = frame.checkpoint() if self._is_reliable else frame.localCheckpoint(now, _AS_BYTES)
-        return _in_session_of(frame, kept)
+        return in_session_of(frame, kept)
 
     def taken(self, frame: DataFrame) -> DataFrame:
         """A frame of the user's session, in ours."""
@@ -128,20 +128,9 @@ class Workspace:
         try:
             moved = target.table(f"`{self._shared_views}`.{view}")
             # Spark Connect would look the view up again at each use.
-            return _in_session_of(moved, moved.localCheckpoint(eager=False)) if _is_connect(target) else moved
+            return in_session_of(moved, moved.localCheckpoint(eager=False)) if is_connect(target) else moved
         finally:
             self.session.catalog.dropGlobalTempView(view)
-
-
-def _is_connect(session: SparkSession) -> bool:
-    return ".connect." in type(session).__module__
-
-
-def _in_session_of(frame: DataFrame, checkpoint: Any) -> DataFrame:
-    """PySpark 4.3's Connect client ties a checkpoint to the active session, not to the one that holds it."""
-    if _is_connect(frame.sparkSession) and checkpoint.sparkSession is not frame.sparkSession:
-        checkpoint._session = checkpoint._plan._spark_session = frame.sparkSession
-    return cast(DataFrame, checkpoint)
 
 
 def _beside(users: SparkSession) -> SparkSession:
@@ -151,7 +140,7 @@ def _beside(users: SparkSession) -> SparkSession:
             kept.conf.get("spark.sql.ansi.enabled")
             return kept
     _kept[users] = ours = users.newSession()
-    if _is_connect(users):
+    if is_connect(users):
         # Left to the interpreter's last collection, closing it waits forever for threads that have ended.
         weakref.finalize(users, ours.client.close)
     else:

@@ -13,8 +13,9 @@ import dagster as dg
 
 from lakelogic_dagster.contract.sections.notifications import Event
 from lakelogic_dagster.orchestration.automation.freshness_sensor import freshness_changes
+from lakelogic_dagster.orchestration.dagster_internals import failed_steps
 from lakelogic_dagster.orchestration.graph.asset_graph import ContractAssets
-from lakelogic_dagster.orchestration.graph.jobs import failed_steps, is_run_of, written_by
+from lakelogic_dagster.orchestration.graph.jobs import is_run_of, written_by
 from lakelogic_dagster.orchestration.reporting.service_levels import described
 from lakelogic_dagster.runtime.report.duplicate_keys import without_examples
 from lakelogic_dagster.runtime.report.report import Report

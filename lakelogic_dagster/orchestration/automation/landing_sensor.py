@@ -12,11 +12,11 @@ import dagster as dg
 
 from lakelogic_dagster.contract.values.durations import duration
 from lakelogic_dagster.orchestration.automation.alert_events import GATES
+from lakelogic_dagster.orchestration.dagster_internals import DATA_VERSION_TAG, failed_steps
 from lakelogic_dagster.orchestration.errors import errors_as_failures
 from lakelogic_dagster.orchestration.graph.asset_graph import ContractAssets
 from lakelogic_dagster.orchestration.graph.jobs import (
     SENSOR_IS_ON,
-    failed_steps,
     is_run_of,
     job_of,
     lake_in,
@@ -128,5 +128,5 @@ def _setting(instance: dg.DagsterInstance, one: ContractAssets) -> str:
     for key in upstream_keys(one):
         for record in instance.fetch_materializations(key, limit=1).records:
             tags = record.asset_materialization.tags if record.asset_materialization else None
-            parts.append((tags or {}).get("dagster/data_version", record.run_id))
+            parts.append((tags or {}).get(DATA_VERSION_TAG, record.run_id))
     return short_digest(*parts)

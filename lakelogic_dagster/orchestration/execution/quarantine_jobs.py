@@ -12,12 +12,12 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import suggest
 from lakelogic_dagster.operations.quarantine.api import Quarantine
 from lakelogic_dagster.operations.quarantine.selection import Filters
+from lakelogic_dagster.orchestration.dagster_internals import DATA_VERSION_TAG, version_tags
 from lakelogic_dagster.orchestration.errors import errors_as_failures
 from lakelogic_dagster.orchestration.execution.step import written_assets
 from lakelogic_dagster.orchestration.graph.asset_graph import AssetGraph, ContractAssets
 from lakelogic_dagster.orchestration.graph.conditions import data_version
 from lakelogic_dagster.orchestration.privacy import Privacy
-from lakelogic_dagster.orchestration.reporting.data_version_tags import as_before
 from lakelogic_dagster.orchestration.reporting.metadata import quarantine_metadata
 from lakelogic_dagster.orchestration.resource import LakeResource, engine_for, lake_for
 from lakelogic_dagster.runtime.run_outcome import RunOutcome
@@ -125,6 +125,6 @@ def _report(
         return
     for key, metadata in written.items():
         version = data_version(targets.good if key == good.key else targets.quarantine)
-        before = as_before(context.instance, good if key == good.key else quarantine, partition)
-        tags = {**before, "dagster/data_version": version.value}
+        before = version_tags(context.instance, good if key == good.key else quarantine, partition)
+        tags = {**before, DATA_VERSION_TAG: version.value}
         context.log_event(dg.AssetMaterialization(key, metadata=metadata, partition=partition, tags=tags))

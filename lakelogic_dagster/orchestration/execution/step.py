@@ -12,6 +12,7 @@ from lakelogic_dagster.contract.sections.partitions import TimeWindow
 from lakelogic_dagster.errors import ContractError, GateError
 from lakelogic_dagster.names import some_of
 from lakelogic_dagster.orchestration.automation.alert_events import troubles
+from lakelogic_dagster.orchestration.dagster_internals import CODE_VERSION_TAG, DATA_VERSION_TAG, version_tags
 from lakelogic_dagster.orchestration.errors import errors_as_failures
 from lakelogic_dagster.orchestration.execution.function_call import Returned, call
 from lakelogic_dagster.orchestration.execution.inputs import handed_in, stored_inputs
@@ -22,7 +23,6 @@ from lakelogic_dagster.orchestration.graph.conditions import data_version
 from lakelogic_dagster.orchestration.graph.frame_function import FULL_REFRESH
 from lakelogic_dagster.orchestration.privacy import Privacy
 from lakelogic_dagster.orchestration.reporting.checks import GATE, AssetChecks, LastBatch, discreet
-from lakelogic_dagster.orchestration.reporting.data_version_tags import as_before
 from lakelogic_dagster.orchestration.reporting.metadata import good_metadata, quarantine_metadata
 from lakelogic_dagster.orchestration.resource import LakeResource, engine_for, lake_for
 from lakelogic_dagster.runtime import runner
@@ -96,7 +96,7 @@ class ContractStep:
             and graph.options_of(self._contract).lake_key == graph.options.lake_key
         ):
             spec, metadata = graph.overview
-            tags = as_before(self._context.instance, spec, None)
+            tags = version_tags(self._context.instance, spec, None)
             yield dg.AssetMaterialization(spec.key, metadata=metadata(self._resource), tags=tags)
 
     def _refuse_other_selections(self) -> None:
@@ -182,12 +182,12 @@ class ContractStep:
                     asset_key=key, metadata=metadata, data_version=version, tags=own.tags
                 )
             else:
-                tags = {**self._provenance(), **(own.tags or {}), "dagster/data_version": version.value}
+                tags = {**self._provenance(), **(own.tags or {}), DATA_VERSION_TAG: version.value}
                 yield dg.AssetMaterialization(key, metadata=metadata, partition=self._partition, tags=tags)
 
     def _provenance(self) -> dict[str, str]:
         """What Dagster noted of the selected asset's code and inputs. Else the other looks unsynced."""
-        tags = {"dagster/code_version": self._graph.specs(self._contract)[0].code_version or ""}
+        tags = {CODE_VERSION_TAG: self._graph.specs(self._contract)[0].code_version or ""}
         for key in self._context.selected_asset_keys:
             latest = self._context.instance.get_latest_materialization_event(key)
             if latest and latest.asset_materialization and latest.run_id == self._context.run.run_id:

@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 
 import dagster as dg
 
+from lakelogic_dagster.orchestration.dagster_internals import failed_steps, has_unloaded_deps, last_planned_by
 from lakelogic_dagster.orchestration.graph.asset_graph import contract_assets_in
-from lakelogic_dagster.orchestration.graph.jobs import failed_steps
 
 # An hour in all, as nothing tells of a step that was skipped.
 _PAUSE_SECONDS, _MOST_PAUSES = 5, 720
@@ -84,11 +84,9 @@ def guarded(
 
 
 def _only_named(asset: dg.AssetsDefinition | dg.AssetSpec) -> set[dg.AssetKey]:
-    if not isinstance(asset, dg.AssetsDefinition) or not asset.is_executable or contract_assets_in([asset]):
+    if not isinstance(asset, dg.AssetsDefinition) or contract_assets_in([asset]):
         return set()
-    # Dagster does not say in public which input stands for which key.
-    has_deps = any(one.dagster_type.is_nothing for one in asset.node_def.input_defs)
-    return set(asset.dependency_keys if has_deps else ())
+    return set(asset.dependency_keys if has_unloaded_deps(asset) else ())
 
 
 def _planned(
@@ -97,5 +95,4 @@ def _planned(
     """Of a whole job or a re-execution, Dagster only tells whether it was the last to plan an asset."""
     if run.asset_selection and not run.parent_run_id:
         return run.asset_selection
-    entries = (record.asset_entry for record in instance.get_asset_records(keys))
-    return {entry.asset_key for entry in entries if entry.last_run_id == run.run_id}
+    return last_planned_by(instance, run, keys)

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from lakelogic_dagster.orchestration.dagster_internals import last_planned_by
 from lakelogic_dagster.orchestration.graph.asset_graph import ContractAssets
 from lakelogic_dagster.orchestration.resource import lake_for
 from lakelogic_dagster.storage.lake import Lake
@@ -59,19 +60,7 @@ def is_run_of(instance: dg.DagsterInstance, run: dg.DagsterRun, one: ContractAss
     """Of a job that is run whole, Dagster only tells whether it was the last to plan an asset."""
     if run.asset_selection:
         return not run.asset_selection.isdisjoint(one.keys)
-    return any(
-        record.asset_entry.last_run_id == run.run_id for record in instance.get_asset_records(one.keys)
-    )
-
-
-def failed_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> dict[str | None, dict[str, Any]]:
-    """The metadata of each one's failure. Only a failure sensor's context gives these in public."""
-    ending = dg.DagsterEvent(dg.DagsterEventType.RUN_FAILURE.value, run.job_name)
-    steps = {}
-    for event in dg.RunFailureSensorContext("contracts", run, ending, instance).get_step_failure_events():
-        failure = getattr(event.event_specific_data, "user_failure_data", None)
-        steps[event.step_key] = {key: one.value for key, one in failure.metadata.items()} if failure else {}
-    return steps
+    return bool(last_planned_by(instance, run, one.keys))
 
 
 def written_by(

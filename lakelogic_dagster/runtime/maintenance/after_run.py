@@ -133,13 +133,13 @@ class AfterRun:
                 elif self._archive and self._reads(str(self._archive / path)):
                     failures.append(f"{source.name} (the source would load it again from the archive)")
                 else:
-                    taken += landing.take(source, path, consumed, self._archive)
+                    landing.take(source, path, consumed, self._archive)
             except StillOpenError:
                 kept["a program has it open for writing"].append(path)
             except OSError as error:
                 failures.append(f"{source.name} ({landing.folder.explain(error)})")
         try:
-            landing.finish()
+            taken = landing.finish()
         except OSError as error:
             failures.append(f"{landing.folder} ({landing.folder.explain(error)})")
         notes += [f"post_ingestion keeps {some_of(paths)}: {why}." for why, paths in kept.items()]

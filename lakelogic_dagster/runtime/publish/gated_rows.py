@@ -2,7 +2,7 @@
 
 import pyarrow.compute as pc
 
-from lakelogic_dagster.engines.arrow_values import texts
+from lakelogic_dagster.arrow_types import is_one_of
 from lakelogic_dagster.plan.quarantine_columns import (
     ACTIVE,
     CORRECTION_COLUMN,
@@ -45,4 +45,4 @@ def outdated_rows(quarantine: QuarantineTable, plan: LoadPlan, found: FoundInput
             source = one[SOURCE_COLUMN]
             if one[INPUT_COLUMN] not in known and source and source not in waiting and would_find(source):
                 outdated.add(one[INPUT_COLUMN])
-    return list(rows[ID_COLUMN].filter(pc.is_in(rows[INPUT_COLUMN], texts(outdated))).to_pylist())
+    return list(rows[ID_COLUMN].filter(is_one_of(rows[INPUT_COLUMN], outdated)).to_pylist())

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.engines.arrow_values import texts
+from lakelogic_dagster.arrow_types import is_one_of
 from lakelogic_dagster.errors import GateError, StorageError
 from lakelogic_dagster.plan import quarantine_columns as columns
 from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
@@ -79,7 +79,7 @@ def _waiting(
 
     def may_wait(rows: pa.Table) -> pa.Array:
         errors = rows[columns.ERRORS_COLUMN]
-        is_first = pc.is_in(pc.list_element(errors, 0), texts(reasons))
+        is_first = is_one_of(pc.list_element(errors, 0), reasons)
         return pc.and_(
             pc.and_(edits.has_state(rows, columns.ACTIVE), rows[DELIVERY_COLUMN].is_valid()), is_first
         )

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import DataType
-from lakelogic_dagster.engines.arrow_values import scalar
 from lakelogic_dagster.engines.protocol import PIECE_ROWS
 from lakelogic_dagster.errors import SourceError, first_line
 from lakelogic_dagster.sources.files.file_inputs import FileInput, LocalFile
@@ -110,7 +109,7 @@ class ColumnMapping:
         numbers = (
             pa.arange(first, first + rows) if chunk.numbers is None else chunk.numbers.slice(start, rows)
         )
-        position = [pa.repeat(scalar(self.index, pa.int32()), rows), numbers]
+        position = [pa.repeat(pa.scalar(self.index, pa.int32()), rows), numbers]
         if chunk.faults is None and any(column.type == pa.string_view() for column in columns):
             malformed = [_null_views(rows)] * 2
         else:

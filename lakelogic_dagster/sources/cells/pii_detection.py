@@ -9,7 +9,6 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.sources.cells.text_columns import among
 
 CARDS = "card numbers"
@@ -126,13 +125,13 @@ def is_personal_text(text: str) -> bool:
     if not re.search("@|[0-9:]{2}|[0-9][.]", text):
         return False
     values = PersonalValues()
-    values.add(texts([text]))
+    values.add(pa.array([text], pa.large_string()))
     return bool(set(values.kinds) - {_NAMES})
 
 
 def personal_among(values: Iterable[str]) -> set[str]:
     """Those that may be personal, each judged alone, and so must not be quoted."""
-    cells = among(texts(list(set(values))), "|".join(sign.pattern for sign in _SIGNS))
+    cells = among(pa.array(list(set(values)), pa.large_string()), "|".join(sign.pattern for sign in _SIGNS))
     return {
         text
         for sign in (_SIGNS if len(cells) else ())

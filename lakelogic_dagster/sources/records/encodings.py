@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from lakelogic_dagster.engines.arrow_values import integers
 from lakelogic_dagster.sources import limits
 from lakelogic_dagster.sources.records.raw_files import RawFile, blocks_of
 
@@ -99,7 +98,7 @@ def seam_of(earlier: RawFile, encoding: Encoding) -> int:
 
 def as_array(text: bytes) -> pa.Array:
     """One value, without a copy."""
-    offsets = integers([0, len(text)]).buffers()[1]
+    offsets = pa.array([0, len(text)], pa.int64()).buffers()[1]
     return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(text)])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import functools
 import glob
 import os
 import shutil
@@ -17,7 +18,7 @@ from lakelogic_dagster.locations.digests import has_digest
 from lakelogic_dagster.locations.temp_folders import TempFolder
 from lakelogic_dagster.sources.inputs import Input, short_digest
 from lakelogic_dagster.storage.ledger.ledger import LedgerEntry
-from lakelogic_dagster.storage.maintenance.open_files import is_being_written
+from lakelogic_dagster.storage.maintenance.open_files import files_being_written
 from lakelogic_dagster.storage.tables import atomic_replace
 from lakelogic_dagster.storage.tables.table import OWN_FOLDER
 
@@ -62,14 +63,14 @@ class Landing(ABC):
         return not (parts and self._glob) or fnmatch.fnmatchcase(parts[0], self._glob[0])
 
     @abstractmethod
-    def finish(self) -> None:
-        """Complete what `take` has begun, in this run or in one that was killed."""
+    def finish(self) -> int:
+        """Complete what `take` has begun, in this run or in one that was killed. Counts the files gone."""
 
     @abstractmethod
     def take(
         self, source: Input, path: str, consumed: Collection[LedgerEntry], archive: Location | None
-    ) -> bool:
-        """False if the file is no longer there as it was consumed."""
+    ) -> None:
+        """Does nothing if the file is no longer there as it was loaded."""
 
 
 class _OnDisk(Landing):
@@ -78,36 +79,38 @@ class _OnDisk(Landing):
         self._glob, self._root = source.relative_to(folder).parts, folder.resolve()
         self.folder, self._leaving = LocalLocation(self._root), self._root / OWN_FOLDER / "leaving"
 
+    @functools.cached_property
+    def _open_at_first(self) -> set[Path]:
+        return files_being_written()
+
     def take(
         self, source: Input, path: str, consumed: Collection[LedgerEntry], archive: Location | None
-    ) -> bool:
+    ) -> None:
         file = self._root / path
         try:
             identity = _identity(file)
-            if is_being_written(file):
+            if file.resolve() in self._open_at_first:
                 raise StillOpenError
             if archive is None and not _is_among(file, consumed):
-                return False
+                return
             if archive is not None:
                 with _folder_for(archive) as folder:
                     shutil.copy2(file, folder / "copy")
                     if not _is_among(folder / "copy", consumed):
-                        return False
+                        return
                     _keep(folder / "copy", archive, path)
             # Out of a writer's reach first, since a new file may take its name at any moment.
             aside = self._leaving / identity / path
             aside.parent.mkdir(parents=True, exist_ok=True)
             file.rename(aside)
-            return self._settle(aside)
         except FileNotFoundError:
             if file.exists():
                 raise
-            return False
 
-    def _settle(self, aside: Path) -> bool:
-        """Delete it if it is the file that was checked, and otherwise put it back."""
+    def _settle(self, aside: Path, being_written: Collection[Path]) -> bool:
+        """Delete it if it is the file that was checked and nobody is writing it. Otherwise put it back."""
         identity, *path = aside.relative_to(self._leaving).parts
-        is_checked = _identity(aside) == identity
+        is_checked = _identity(aside) == identity and aside.resolve() not in being_written
         if not is_checked:
             home = self._root.joinpath(*path)
             other = home.with_name(_beside(home.name, short_digest(_identity(aside))))
@@ -116,15 +119,18 @@ class _OnDisk(Landing):
         aside.unlink(missing_ok=True)
         return is_checked
 
-    def finish(self) -> None:
+    def finish(self) -> int:
+        # No writer can open a file that is set aside, so one look at the processes is enough for all.
+        being_written, gone = files_being_written() if self._leaving.exists() else (), 0
         for folder, _, names in os.walk(self._leaving, topdown=False):
             for name in names:
                 with contextlib.suppress(FileNotFoundError):
-                    self._settle(Path(folder, name))
+                    gone += self._settle(Path(folder, name), being_written)
             with contextlib.suppress(OSError):
                 Path(folder).rmdir()
         with contextlib.suppress(OSError):
             self._leaving.parent.rmdir()
+        return gone
 
 
 class _InStore(Landing):
@@ -134,29 +140,30 @@ class _InStore(Landing):
         if plain == len(parts) and (exact := source.describe()) and exact.size:
             plain -= 1
         self._root, self._glob = ObjectLocation(source.bucket, "/".join(parts[:plain])), parts[plain:]
-        self.folder = self._root
+        self.folder, self._deleted = self._root, 0
 
     def take(
         self, source: Input, path: str, consumed: Collection[LedgerEntry], archive: Location | None
-    ) -> bool:
+    ) -> None:
         file, version = self._root / path, (source.stamp or "").partition(":")[2]
         is_known = source.stamp in {entry.stamp for entry in consumed}
         if not (is_known or any(source.has_content(entry.content) for entry in consumed)):
-            return False
+            return
         if archive is not None:
             with _folder_for(archive) as folder:
                 try:
                     file.download(folder / "copy", version)
                 except (SourceError, FileNotFoundError):
-                    return False
+                    return
                 _keep(folder / "copy", archive, path)
         if atomic_replace.version_of(file) != version:
-            return False
+            return
         file.delete()
-        return True
+        self._deleted += 1
 
-    def finish(self) -> None:
+    def finish(self) -> int:
         """An object is there until it is deleted, so the next run finds it."""
+        return self._deleted
 
 
 def _is_among(file: Path, consumed: Collection[LedgerEntry]) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lakelogic_dagster.engines.arrow_values import integers, texts
+from lakelogic_dagster.arrow_types import is_one_of
 from lakelogic_dagster.locations import Location
 from lakelogic_dagster.plan.quarantine_columns import RAW_COLUMN, TIME_COLUMN
 
@@ -26,7 +26,7 @@ class Ages:
         # What is missing or damaged starts again from the rows' own times.
         with contextlib.suppress(OSError, pa.ArrowException, ValueError):
             held = pq.ParquetFile(pa.BufferReader((folder / FILE).read_bytes())).read().cast(_SCHEMA)
-        stays = pc.is_in(held["file"], texts(staying))
+        stays = is_one_of(held["file"], staying)
         self._parts, self._gone = [held.filter(stays)], held.filter(pc.invert(stays)).sort_by("since")
 
     @property
@@ -36,10 +36,14 @@ class Ages:
 
     def of(self, file: str, rows: pa.Table) -> pa.ChunkedArray:
         contents = pc.replace_substring_regex(rows[RAW_COLUMN], _LINEAGE, "").to_pylist()
-        records = integers(map(_digest, contents))
+        records = pa.array(list(map(_digest, contents)), pa.int64())
         earlier = self._gone["since"].take(pc.index_in(records, self._gone["record"]))
         since = pc.min_element_wise(earlier, rows[TIME_COLUMN])
-        self._parts.append(pa.table([pa.repeat(texts([file])[0], len(rows)), records, since], schema=_SCHEMA))
+        self._parts.append(
+            pa.table(
+                [pa.repeat(pa.scalar(file, pa.large_string()), len(rows)), records, since], schema=_SCHEMA
+            )
+        )
         return since
 
     def write(self, file: Path) -> None:

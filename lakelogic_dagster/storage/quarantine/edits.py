@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakelogic_dagster.arrow_types import is_one_of
 from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
-from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.plan import quarantine_columns as columns
 from lakelogic_dagster.plan.quarantine_columns import (
     ACTIVE,
@@ -49,7 +49,7 @@ def with_values_by_id(
 ) -> pa.Table:
     for name in dict.fromkeys(name for one in values.values() for name in one):
         given = {key: one[name] for key, one in values.items() if name in one}
-        places = pc.index_in(rows[ID_COLUMN], texts(given))
+        places = pc.index_in(rows[ID_COLUMN], pa.array(list(given), pa.large_string()))
         new = pa.array(list(given.values()), rows[name].type).take(places)
         rows = with_values(
             rows, places.is_valid() if among is None else pc.and_(among, places.is_valid()), {name: new}
@@ -58,12 +58,14 @@ def with_values_by_id(
 
 
 def renamed(rows: pa.Table, names: Mapping[str, str]) -> pa.Table:
-    now = texts(names.values()).take(pc.index_in(rows[SOURCE_COLUMN], texts(names)))
+    now = pa.array(list(names.values()), pa.large_string()).take(
+        pc.index_in(rows[SOURCE_COLUMN], pa.array(list(names), pa.large_string()))
+    )
     return with_values(rows, now.is_valid(), {SOURCE_COLUMN: now})
 
 
 def has_state(rows: pa.Table, state: str) -> pa.Array:
-    return pc.is_in(rows[STATE_COLUMN], texts([state]))
+    return is_one_of(rows[STATE_COLUMN], [state])
 
 
 def is_duplicate(rows: pa.Table) -> pa.Array:
@@ -117,9 +119,12 @@ class Pending:
         if self.takes_all or not marked.num_chunks or not pc.any(marked).as_py():
             return marked
         others = set(source.filter(marked).unique().to_pylist()).difference(self.inputs, [None])
-        moved = texts(short_digest(name, digest) for name in others for digest in self.inputs.values())
+        moved = pa.array(
+            [short_digest(name, digest) for name in others for digest in self.inputs.values()],
+            pa.large_string(),
+        )
         # Rows that an aggregate made have no source.
-        of_these = pc.or_(pc.is_in(source, texts(self.inputs)), source.is_null())
+        of_these = pc.or_(is_one_of(source, self.inputs), source.is_null())
         return pc.and_(marked, pc.or_(of_these, pc.is_in(rows[INPUT_COLUMN], moved)))
 
 
@@ -171,7 +176,7 @@ class LoadEdit(Edit):
 
     def _applied(self, rows: pa.Table) -> tuple[pa.Table, pa.Array]:
         if self.undone_replays and RESOLVED_BY_COLUMN in rows.column_names:
-            is_undone = pc.is_in(rows[RESOLVED_BY_COLUMN], texts(self.undone_replays))
+            is_undone = is_one_of(rows[RESOLVED_BY_COLUMN], self.undone_replays)
             rows = with_values(rows, pc.and_(is_undone, has_state(rows, RELEASED)), REACTIVATED)
         if self.taken_back:
             rows = with_values(rows, self.taken_back.marks(rows), {DELIVERY_COLUMN: None})
@@ -180,7 +185,10 @@ class LoadEdit(Edit):
         goes = pc.or_(is_pending, pa.repeat(True, len(rows)) if self.drops_all else self.dropped.marks(rows))
         if self.repeats is not None:
             goes = pc.or_(goes, pc.and_(self.repeated.marks(rows), pc.is_in(record_of(rows), self.repeats)))
-        goes = pc.and_(is_open(rows), pc.or_(goes, pc.is_in(rows[ID_COLUMN], texts(self.dropped_ids))))
+        goes = pc.and_(
+            is_open(rows),
+            pc.or_(goes, is_one_of(rows[ID_COLUMN], self.dropped_ids)),
+        )
         if self.flips:
             flips = {key: values for key, values in self.flips.items() if key not in self.values}
             rows = with_values_by_id(rows, flips, pc.and_(is_open(rows), self.flipped.marks(rows)))

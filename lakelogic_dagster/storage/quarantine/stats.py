@@ -12,7 +12,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.plan.quarantine_columns import (
     ACTIVE,
@@ -143,7 +142,7 @@ def rows_by_source(quarantine: Table, run_id: str) -> Counter[str]:
             if run_id in parquet.distinct_texts(quarantine.file(one.name), _RUN)
         ]
     for rows in (rows for file in files for rows in _active(quarantine, file, [SOURCE_COLUMN, _RUN])):
-        sources = rows[SOURCE_COLUMN].filter(pc.is_in(rows[_RUN], texts([run_id]))).drop_null()
+        sources = rows[SOURCE_COLUMN].filter(pc.equal(rows[_RUN], run_id)).drop_null()
         counts.update({one["values"]: one["counts"] for one in pc.value_counts(sources).to_pylist()})
     return counts
 
@@ -161,5 +160,5 @@ def _active(table: Table, file: DataFile, columns: Sequence[str]) -> Iterator[pa
     with writing(table.path):
         for read in FileRows(table.file(file.name), file.size, 0, schema=schema).tables():
             rows = read.select(range(len(schema))).rename_columns(list(schema))
-            if (rows := rows.filter(pc.is_in(rows[STATE_COLUMN], texts([ACTIVE])))).num_rows:
+            if (rows := rows.filter(pc.equal(rows[STATE_COLUMN], ACTIVE))).num_rows:
                 yield rows

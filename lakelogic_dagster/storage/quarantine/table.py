@@ -12,10 +12,9 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.arrow_types import stored_schema
+from lakelogic_dagster.arrow_types import is_one_of, stored_schema
 from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
 from lakelogic_dagster.datatypes import INT64, TEXT, Schema
-from lakelogic_dagster.engines.arrow_values import texts
 from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.locations import Location
 from lakelogic_dagster.plan import quarantine_columns as columns
@@ -131,7 +130,10 @@ class QuarantineTable:
         numbers = [one.number for one in ledger.entries.values() if one.id in inputs]
         near = DeliveryNumbers([*numbers, *(one.delivery or ADOPTED for one in selected)])
         files = [one for one in self.table.data_files if near.may_be_in(one)]
-        found = self.entries(lambda rows: pc.is_in(rows[columns.INPUT_COLUMN], texts(inputs)), files)
+        found = self.entries(
+            lambda rows: is_one_of(rows[columns.INPUT_COLUMN], inputs),
+            files,
+        )
         if not isinstance(ledger, Format1Ledger):
             return list(found)
         # For a dry run, which comes before they are numbered.

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.engines.arrow_values import integers
 from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
 from lakelogic_dagster.plan.writes.change_log_columns import ADOPTED
 from lakelogic_dagster.sources.tables.delta import DataFile
@@ -30,7 +29,7 @@ class DeliveryNumbers:
         return has_adopted or (file.deliveries is not None and self.any_within(*file.deliveries))
 
     def marks(self, rows: pa.Table) -> pa.Array:
-        return pc.is_in(rows[DELIVERY_COLUMN].fill_null(ADOPTED), integers(self._sorted))
+        return pc.is_in(rows[DELIVERY_COLUMN].fill_null(ADOPTED), pa.array(list(self._sorted), pa.int64()))
 
     def only(self, rows: pa.Table) -> pa.Table:
         return rows.filter(self.marks(rows))

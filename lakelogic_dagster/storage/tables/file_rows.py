@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from lakelogic_dagster.arrow_types import to_arrow
 from lakelogic_dagster.datatypes import DataType, Schema
-from lakelogic_dagster.engines.arrow_values import scalar
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
 from lakelogic_dagster.locations import LocalLocation, Location
 from lakelogic_dagster.locations.digests import Content
@@ -47,7 +46,7 @@ class FileRows:
     def tables(self) -> Iterator[pa.Table]:
         wanted, first = {name.lower() for name in self.schema}, self.records_before
         names = [column.name for column in StoredRows(self.schema).scan.columns]
-        index = scalar(self.index, pa.int64())
+        index = pa.scalar(self.index, pa.int64())
         with self.place.open() as stream, open_parquet(stream) as file:
             present = [name for name in file.schema_arrow.names if name.lower() in wanted]
             is_whole = len(present) == len(file.schema_arrow.names)

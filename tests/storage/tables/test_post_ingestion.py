@@ -99,6 +99,22 @@ def test_a_file_that_is_open_for_writing_waits_for_the_next_run():
     assert (published("id"), contents("in")) == ([1, 2], {})
 
 
+def test_a_file_that_is_opened_just_as_it_is_taken_is_put_back(monkeypatch):
+    def rename(file, place):
+        monkeypatch.setattr(Path, "rename", original)
+        writers.append(file.open("a"))
+        return original(file, place)
+
+    write("in/a.csv", "id\n1\n")
+    original, writers = Path.rename, []
+    monkeypatch.setattr(Path, "rename", rename)
+    assert run(cleaning(DELETE))["trace"][-1]["detail"] == "0 files deleted"
+    with writers[0] as writer:
+        writer.write("2\n")
+    run(cleaning(DELETE))
+    assert (published("id"), contents("in")) == ([1, 2], {})
+
+
 def test_a_file_is_not_archived_to_where_the_source_finds_it():
     write("data/in/in/a.csv", "id\n1\n")
     for _ in range(2):
