@@ -71,7 +71,9 @@ def replay(defs: dg.Definitions) -> None:
             config = {"contract": "bronze_orders", "corrections": str(file)}
             execute(defs.resolve_job_def("replay_quarantine"), {"ops": {"replay": {"config": config}}})
     released, active = (len(orders.quarantine.list(state=state)) for state in ("released", "active"))
-    print(f"replay of bronze_orders: {len(corrections)} corrected ({released} released, {active} still held)")
+    print(
+        f"replay of bronze_orders: {len(corrections)} corrected ({released} released, {active} still active)"
+    )
 
 
 def main() -> None:

@@ -1,4 +1,7 @@
-"""Rewrite the list of functions in docs/reference/sql.md from the function table: python scripts/sql_docs.py"""
+"""Rewrite the list of functions in docs/reference/sql.md from the function table.
+
+Run it with: python scripts/sql_docs.py
+"""
 
 from pathlib import Path
 

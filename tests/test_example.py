@@ -25,7 +25,7 @@ def test_the_demo_runs_without_warnings_and_a_second_run_doubles_nothing(monkeyp
     printed, first = done.stdout, sizes()
     assert "bronze_orders: 246 source = 236 good + 10 quarantined" in printed
     assert "4  customer_id_required" in printed
-    assert "2 corrected (2 released, 8 still held)" in printed
+    assert "2 corrected (2 released, 8 still active)" in printed
     assert len({row["day"] for row in table("gold_daily_revenue")}) == 3
     assert sum(not row["is_current"] for row in table("gold_customer_history")) == 4
     runpy.run_path("scripts/demo.py")["main"]()

@@ -18,4 +18,6 @@ def _lakelogic() -> None:
 
 for group in (init, run, tables, drafts, authoring, governance):
     app.add_typer(group.commands)
-app.add_typer(quarantine.commands, name="quarantine")
+app.add_typer(
+    quarantine.commands, name="quarantine", help="List, export, replay and discard quarantined rows."
+)

@@ -308,7 +308,7 @@ def _aside(staged: StagedWrite) -> WrittenRows:
 
 
 def _with_write_step(report: Report, target: object, seconds: float) -> Report:
-    detail = f"{report.strategy} to {target}" + ("; held back by a gate" if report.gates else "")
+    detail = f"{report.strategy} to {target}" + ("; blocked by a gate" if report.gates else "")
     detail += f"; {report.write_counts}" if report.write_counts and not report.gates else ""
     detail += "".join(f"; {note}" for note in report.notes)
     good = report.counts.good

@@ -15,7 +15,7 @@ class CommitConflictError(StorageError):
         super().__init__(table)
 
     def __str__(self) -> str:
-        return f"{self.args[0]}: another run published first, so this one consumed nothing. Run again."
+        return f"{self.args[0]}: another run published first, so this one loaded nothing. Run again."
 
 
 @contextmanager

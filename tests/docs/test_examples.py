@@ -78,3 +78,11 @@ def test_the_code_on_a_page_works(page, monkeypatch):
         scene.get("before", lambda *_: None)(block.code, monkeypatch)
         CHECKS[block.kind](block, names)
     scene.get("after", lambda _: None)(names)
+
+
+def test_the_commands_in_the_starter_projects_readme_work():
+    lakelogic(["init"])
+    blocks = runnable(Path("README.md"))
+    assert blocks
+    for block in blocks:
+        check_commands(block, {})

@@ -181,7 +181,7 @@ def test_columns_of_steps_lineage_and_the_write_are_offered():
     consumer("twice", "_lakelogic_run_id", {"name": "is_current", "type": "boolean", "required": True})
     assert outcome([{"id": 1, "amount": 2, "at": "2024-01-01"}])["passed"]
     consumer(quality={"row_rules": [{"name": "open", "sql": "is_current"}]})
-    assert "judged before the write" in refusal()
+    assert "checked before the write" in refusal()
 
 
 def test_without_a_model_the_run_decides():

@@ -125,7 +125,7 @@ def test_runs_are_charted_and_an_unmarked_origin_is_pointed_out(page):
     good, bad = (page.locator(f"rect.{fate}").first.bounding_box() for fate in ("good", "quarantined"))
     assert good["height"] == pytest.approx(2 * bad["height"], rel=0.01)
     assert cells(page, ".bars tr") == ["Type Mismatch: id cannot be cast to integer 1", "id_required 1"]
-    assert cells(page, "#runs > table tbody td:last-child") == ["Held back", "Published"]
+    assert cells(page, "#runs > table tbody td:last-child") == ["Blocked", "Published"]
     assert "people marks it Not masked" in cells(page, "#personal-data tbody tr")[0]
 
 

@@ -121,7 +121,9 @@ def test_a_gate_names_its_reason_and_file_and_opens_when_that_is_withdrawn():
     launch(defs)
     good, bad = write("landing/b.csv", "id,amount\n8,1\n"), write("landing/c.csv", "id,amount\n9,-1\n10,-1\n")
     gated = launch(defs)
-    said = f"quarantine.max_ratio allows 50.0%. Held back: {bad.resolve()} (2 quarantined), {good.resolve()}."
+    said = (
+        f"quarantine.max_ratio allows 50.0%. Not loaded: {bad.resolve()} (2 quarantined), {good.resolve()}."
+    )
     assert failure_of(gated).endswith(said) and gated.checks["bronze", "gate"].description.endswith(said)
     good.unlink(), bad.unlink()
     run = launch(defs)

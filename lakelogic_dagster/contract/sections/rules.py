@@ -225,7 +225,7 @@ class DatasetRule(_Rule):
     @model_validator(mode="after")
     def _bounds_go_with_sql(self) -> Self:
         if self.has_bounds and self.sql is None:
-            raise ValueError("the must_be_* keys judge the value of 'sql'. Remove them from this shorthand.")
+            raise ValueError("the must_be_* keys check the value of 'sql'. Remove them from this shorthand.")
         return self
 
 

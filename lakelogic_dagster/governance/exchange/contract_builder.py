@@ -138,7 +138,7 @@ class ContractBuilder:
         contract = load_contract(self._written())
         if contract.quality.dataset_rules and (contract.quality.row_rules or contract.required_fields):
             self.notes.append(
-                "Dataset rules judge each batch's good rows, after the bad ones are quarantined."
+                "Dataset rules check each batch's good rows, after the bad ones are quarantined."
             )
         if tables := ", ".join(dict.fromkeys(contract.tables_read.values())):
             self.notes.append(f"It reads the tables of other contracts, which must run first: {tables}.")

@@ -76,7 +76,7 @@ def shown_rule(
     else:
         sql += f"\n-- must be {rule.expectation}" if rule.bounds else ""
         is_gate = rule.severity == "error" and dataset.contract.quality.fail_pipeline_on_dataset_error
-        usual = "The batch is held back." if is_gate else "It is reported, and the batch is published."
+        usual = "The batch is blocked." if is_gate else "It is reported, and the batch is published."
     words = dataset.words(rule)
     if words and words.startswith(("the ", "no two ", "where ")):
         words = words[0].upper() + words[1:]

@@ -59,7 +59,7 @@ class Page:
         return descriptions.shown_row_rules(self.dataset), wholes
 
     def rules_of(self, consumer: ConsumerContract) -> list[descriptions.ShownRule]:
-        consequences = ("It is reported.", "The batch is held back.")
+        consequences = ("It is reported.", "The batch is blocked.")
         return [
             descriptions.shown_rule(
                 rule, self.dataset, consequences[consumer.severity == rule.severity == "error"]

@@ -40,7 +40,7 @@ def freshness_changes(
         try:
             seen[name], outcome = _judged(context, watched[name], last)
         except LakeLogicError as error:
-            context.log.error(f"The freshness of {name} cannot be judged: {error}")
+            context.log.error(f"The freshness of {name} cannot be checked: {error}")
             continue
         was_stale = last.get("stale", False)
         if outcome and (was_stale == outcome.passed or (was_stale and last["state"] != seen[name]["state"])):

@@ -105,7 +105,7 @@ def _attempt(
         run = tried[0].dagster_run
         if run.is_failure and _was_gated(instance, one, tried[0]):
             return (
-                f"A gate held these files back in run {run.run_id[:8]}. They are tried again when they, the "
+                f"A gate blocked these files in run {run.run_id[:8]}. They are tried again when they, the "
                 "contract or its upstream tables change."
             )
         wait = min(_FIRST_WAIT * 2 ** (len(tried) - 1), _LONGEST_WAIT)

@@ -201,7 +201,7 @@ def _held_back(contract: Contract, report: Report, targets: Targets) -> str:
     bad = rows_by_source(targets.quarantine.open(), report.run_id) if has_rows else Counter()
     names = sorted(report.inputs, key=lambda name: -bad[name])
     described = [f"{name} ({bad[name]:,} quarantined)" if bad[name] else name for name in names]
-    return f" Held back: {some_of(described)}." if described else ""
+    return f" Not loaded: {some_of(described)}." if described else ""
 
 
 def written_assets(

@@ -91,7 +91,7 @@ def quarantine_spec(
     return table.replace_attributes(
         key=options.key(contract.quarantine_name),
         description=markdown.plain(f"The rows that fail the contract {contract.name}, each with its reasons.")
-        + "\n\nThe metadata below, also under Events, says why they are held and since when.",
+        + "\n\nThe metadata below, also under Events, says why they failed and since when.",
         metadata={key: value for key, value in table.metadata.items() if key in kept},
         kinds=_kinds(contract, destinations(contract)[1].format, default_engine),
     )

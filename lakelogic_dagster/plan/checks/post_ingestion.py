@@ -39,7 +39,7 @@ def _obstacles(contract: Contract, policy: PostIngestion) -> Iterator[str]:
     if action == "archive" and not policy.archive_path:
         yield "'archive' needs a folder. Add 'archive_path'."
     if not policy.retry_orphaned_files:
-        yield "a file that could not be taken away is always tried again. Remove 'retry_orphaned_files'."
+        yield "a file that could not be removed is always tried again. Remove 'retry_orphaned_files'."
     try:
         without_secret(policy.archive_path or "")
     except ValueError as error:

@@ -143,7 +143,7 @@ class _Binder:
     def _refuse_generated(self, rule: PlannedRowRule | PlannedDatasetRule) -> None:
         if reads_generated(rule.sql, self._producer):
             raise SqlError(
-                "a consumer's rules are judged before the write, which makes a column that this one reads. "
+                "a consumer's rules are checked before the write, which makes a column that this one reads. "
                 "Put it among the producer's dataset rules."
             )
 

@@ -61,7 +61,7 @@ def _problems(contract: Contract) -> Iterator[tuple[str, str]]:
         if not (source.is_delta and contract.takes_inputs_once) or contract.partitioning:
             yield "watermark_strategy", f"'{how}' needs 'load_mode: incremental' on a table. Remove it."
     elif how in _BY_FIELD and not marks:
-        advice = "" if source.is_snapshot else " Files are each taken once, whatever their dates."
+        advice = "" if source.is_snapshot else " Files are each loaded once, whatever their dates."
         yield "watermark_strategy", f"'{how}' needs {needs}.{advice} Add that, or remove this."
     if how == "lookback" and source.lookback is None:
         yield "watermark_strategy", "'lookback' does not say how far. Add 'lookback', as in '2 hours'."

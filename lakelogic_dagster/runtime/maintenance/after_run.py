@@ -48,7 +48,7 @@ class AfterRun:
             return
         if full_refresh:
             raise LakeLogicError(
-                f"{contract.name}: post_ingestion has taken the loaded files away, so a full refresh would "
+                f"{contract.name}: post_ingestion has removed the loaded files, so a full refresh would "
                 "drop their rows. Put them back, and set its action to retain for this run."
             )
         if mode_of(contract) is LoadMode.REBUILD and not (

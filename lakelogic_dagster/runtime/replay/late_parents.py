@@ -57,7 +57,7 @@ def release_waiting(
     except (GateError, CommitConflictError) as error:
         problems.append(f"Rows that waited for a parent could not be published: {error}")
     problems += [
-        f"{count:,} rows that wait for a parent were not judged again: {why}"
+        f"{count:,} rows that wait for a parent were not checked again: {why}"
         for why, count in done.obstacles.items()
     ]
     if not problems:

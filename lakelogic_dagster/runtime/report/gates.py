@@ -19,7 +19,7 @@ def _reasons(
 ) -> Iterator[str]:
     counts, policy = report.counts, contract.quarantine
     if not counts.adds_up:
-        yield f"The ledger does not add up: {counts}. Rows were lost or doubled; please report this."
+        yield f"The row counts do not add up: {counts}. Rows were lost or doubled; please report this."
     if (
         not counts.source
         and not (report.skipped_inputs and not report.inputs)

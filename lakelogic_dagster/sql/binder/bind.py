@@ -45,7 +45,7 @@ def bind_row_expression(sql: str, rows: NamedRelation, environment: Environment)
     scope.sources = [(name, rows.columns) for name, table in environment.tables.items() if table is rows]
     value = bind(tree, scope)
     if value.contains(Aggregate):
-        raise SqlError("an aggregate judges the whole batch. Make this a dataset rule, or add OVER ( ).")
+        raise SqlError("an aggregate covers the whole batch. Make this a dataset rule, or add OVER ( ).")
     return value
 
 

@@ -48,7 +48,7 @@ class DamagedError(StorageError):
 
     def __str__(self) -> str:
         return (
-            f"{self.args[0]}: this record of what the table has consumed is missing or damaged, so loading "
+            f"{self.args[0]}: this part of the table's ledger is missing or damaged, so loading "
             "could double rows. Restore it, or rebuild the table by a full refresh."
         )
 

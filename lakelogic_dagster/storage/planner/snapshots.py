@@ -55,7 +55,7 @@ def plan_source(plan: LoadPlan, found: FoundInputs, table: Table) -> LoadPlan:
     plan.follows_table = bool(upstream and upstream.is_complete and not (last and last.has_watermark))
     if not plan.ledger.entries and request.has_rows and contract.strategy == "append" and source.is_snapshot:
         raise SourceError(
-            f"{source.name}: the table has rows, and no record of which were taken from here, so "
+            f"{source.name}: the table has rows, and no record of which were loaded from here, so "
             "appending could double them. Rebuild it by a full refresh."
         )
     if request.partition:

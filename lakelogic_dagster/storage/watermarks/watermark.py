@@ -228,7 +228,7 @@ class Watermark:
     ) -> str | None:
         if not change.may_have_grown:
             return None
-        notice = f"{self._why_whole(source, change)} Late rows taken: {late_rows:,}."
+        notice = f"{self._why_whole(source, change)} Late rows loaded: {late_rows:,}."
         if mark.problem:
             notice += f" {mark.problem}"
         elif change.grown is None and mark.unrecorded_rows:

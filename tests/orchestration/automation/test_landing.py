@@ -73,7 +73,7 @@ def test_a_gated_file_rests_until_something_changes(monkeypatch, gate):
     daemon = Daemon(watching(quarantine=gate))
     assert tick(daemon) == [False]
     later(monkeypatch, 30 * 86_400)
-    assert "A gate held these files back" in daemon.sense(SENSOR).skip_message
+    assert "A gate blocked these files" in daemon.sense(SENSOR).skip_message
     write("contracts/in/2.csv", "id\n2\n")
     assert [tick(daemon), tick(daemon)] == [[False], []]
     daemon.defs = watching(quarantine={"max_ratio": 0.5})

@@ -318,7 +318,7 @@ DATABASE = {"type": "database", "path": "sqlite:///a.db", "table_name": "t"}
     [
         ({**SOURCE, "path": "landing"}, {}, "'watermark_field' with the strategy 'append'"),
         ({**SOURCE, "path": "landing", "lookback": "1h"}, {"primary_key": "id"}, "'lookback' moves"),
-        ({"path": "landing", "watermark_strategy": "max_target"}, {}, "Files are each taken once"),
+        ({"path": "landing", "watermark_strategy": "max_target"}, {}, "Files are each loaded once"),
         ({"path": "landing", "watermark_strategy": "delta_version"}, {}, "'delta_version' needs"),
         ({**SOURCE, "watermark_strategy": "delta_version"}, {}, "'watermark_field' with the strategy"),
         ({**SOURCE, "watermark_strategy": "lookback"}, {}, "does not say how far"),

@@ -48,7 +48,7 @@ def _of_changed_contract(contract: Contract, stale: Sequence[LedgerEntry]) -> It
         history = ", so earlier versions may go" * (contract.strategy == "scd2")
         yield (
             f"The contract's types, steps, rules or masking have changed since the load of {some_of(names)}, "
-            f"so stored rows may differ from what it gives now. {again} to judge them again; that keeps "
+            f"so stored rows may differ from what it gives now. {again} to check them again; that keeps "
             f"only what the source still has{history}."
         )
 
