@@ -11,6 +11,7 @@ os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ.pop("DAGSTER_HOME", None)
 
+_SERVERS = {"s3", "azure", "postgres", "browser"}
 _SLOW_IS_FINE = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=25, derandomize=True, **_SLOW_IS_FINE)
 settings.register_profile("long", max_examples=1000, **_SLOW_IS_FINE)
@@ -54,11 +55,20 @@ def _is_on_spark(test):
     return "spark" in test.fixturenames or any(isinstance(one, str) and one == "spark" for one in parameters)
 
 
+def _needs_a_server(test):
+    parameters = test.callspec.params if hasattr(test, "callspec") else {}
+    chosen = [parameters.get("store"), parameters.get("database")]
+    return not _SERVERS.isdisjoint([*test.fixturenames, *chosen])
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """With `--dist loadgroup`, one worker runs everything on Spark, in one warm JVM."""
-    for test in filter(_is_on_spark, items):
-        test.add_marker(pytest.mark.xdist_group("spark"))
+    """`make test` leaves out what is slow. With `--dist loadgroup`, one worker has Spark, in one warm JVM."""
+    for test in items:
+        if _is_on_spark(test):
+            test.add_marker(pytest.mark.xdist_group("spark"))
+        if _is_on_spark(test) or _needs_a_server(test):
+            test.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

@@ -14,14 +14,16 @@ from histories.history import History
 from support import ENGINES
 
 _ARE_SHORT = bool(os.environ.get("SHORT_HISTORIES"))
-_QUICK = {"polars": range(32), "duckdb": range(32, 36), "pandas": range(36, 40), "spark": range(40, 41)}
+_QUICK = {"polars": range(32), "duckdb": range(32, 40), "spark": range(40, 41)}
 # A run syncs each file that it commits, which costs nothing there.
 _MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+pytestmark = pytest.mark.slow
 
 
 def seeds(engine):
     if not (chosen := os.environ.get("HISTORIES")):
-        return _QUICK[engine]
+        return _QUICK.get(engine, ())
     first, _, end = chosen.partition(":")
     return range(int(first), int(end or int(first) + 1))
 

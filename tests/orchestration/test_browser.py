@@ -27,6 +27,8 @@ run_coordinator: {module: dagster.core.run_coordinator, class: DefaultRunCoordin
 PATIENCE = 180
 MARKUP = "![x](/x.png) <b>a|b</b> https://example.com/*c*"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def page():

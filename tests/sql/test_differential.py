@@ -18,10 +18,7 @@ randoms = given(st.randoms(use_true_random=True))
 
 
 def _size(engine, *, quick, long, spark):
-    """pandas computes in Polars, so it needs few."""
-    return batches(
-        quick=quick if engine == "polars" else 2, long={"polars": long, "spark": spark}.get(engine, 5)
-    )
+    return batches(quick=quick if engine == "polars" else 2, long=spark if engine == "spark" else long)
 
 
 def _first_differences(found, expected):

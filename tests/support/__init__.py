@@ -15,8 +15,8 @@ from deltalake import DeltaTable
 from lakelogic_dagster.engines.local import collected
 
 ROOT = Path(__file__).parents[2]
-# TEST_ENGINES=polars narrows a run.
-ENGINES = os.environ.get("TEST_ENGINES", "polars,duckdb,pandas,spark").split(",")
+# TEST_ENGINES=polars narrows a run. pandas computes in Polars, and has engines/test_pandas.py for its edge.
+ENGINES = os.environ.get("TEST_ENGINES", "polars,duckdb,spark").split(",")
 
 # Tests are short, so the JVM's second compiler and its parallel collector cost more than they save.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"

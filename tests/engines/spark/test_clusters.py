@@ -19,6 +19,8 @@ from lakelogic_dagster import DataProcessor
 HOST = "127.0.0.1"
 FILES = 70
 
+pytestmark = pytest.mark.slow
+
 
 def free_port():
     with socket.create_server((HOST, 0)) as listener:

@@ -1,11 +1,9 @@
-"""Frames of the engines' libraries, in and out."""
+"""Spark frames, in and out."""
 
 import datetime
 import decimal
 from pathlib import Path
 
-import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -90,53 +88,3 @@ def test_tasks_share_a_parquet_file_by_its_row_groups(spark):
     assert good.selectExpr("spark_partition_id()", "year").distinct().count() == 2
     assert good.toArrow()["id"].to_pylist() == [number for number in range(40_000) if number % 9999]
     assert bad.toArrow()["_lakelogic_row"].to_pylist() == list(range(1, 40_000, 9999))
-
-
-def test_a_pandas_frame_loses_nothing_and_is_not_changed():
-    frame = pd.DataFrame(
-        {
-            "Big": pd.array([2**53 + 1, None], "Int64"),
-            "share": [0.5, float("nan")],
-            "kind": pd.Categorical(["a", None]),
-            "mixed": [1, "x"],
-            "seen": pd.to_datetime(["2024-03-10 03:30", None]).tz_localize("America/New_York"),
-        },
-        index=pd.Index(["p", "q"], name="key"),
-    )
-    before = frame.copy(deep=True)
-    processor = DataProcessor(contract_of({"big": "integer"}))
-    good = processor.run(frame).good
-    pd.testing.assert_frame_equal(frame, before)
-    assert processor.engine_name == "pandas"
-    assert all(isinstance(dtype, pd.ArrowDtype) for dtype in good.dtypes)
-    seen = datetime.datetime(2024, 3, 10, 7, 30)
-    assert rows(good) == [
-        {"big": 2**53 + 1, "key": "p", "share": 0.5, "kind": "a", "mixed": "1", "seen": seen},
-        {"big": None, "key": "q", "share": None, "kind": None, "mixed": "x", "seen": None},
-    ]
-
-
-@pytest.mark.parametrize(
-    ("values", "expected"),
-    [
-        (pd.arrays.SparseArray([1.5, None]), [1.5, None]),
-        (pd.Categorical([1, "a"]), ["1", "a"]),
-        (pd.PeriodIndex(["2024-03", None], freq="M"), ["2024-03", None]),
-        (pd.cut([1, 9], [0, 5]), ["(0.0, 5.0]", None]),
-        ([1 + 2j, 0j], ["(1+2j)", "0j"]),
-    ],
-)
-def test_pandas_types_that_arrow_lacks(values, expected):
-    assert column(DataProcessor(contract_of()).run(pd.DataFrame({"x": values})).good, "x") == expected
-
-
-def test_polars_integers_that_arrow_lacks():
-    frame = pl.DataFrame({"n": pl.Series([1, 2**100], dtype=pl.Int128)})
-    good, bad = DataProcessor(contract_of({"n": "integer"})).run(frame)
-    assert (column(good, "n"), column(bad, "_lakelogic_raw")) == ([1], [f'{{"n":"{2**100}"}}'])
-
-
-def test_broken_text_in_a_pandas_frame_is_a_source_error():
-    frame = pd.DataFrame({"a": pd.Series(["a\udc80", "b"], dtype=object)})
-    with pytest.raises(SourceError, match="the column 'a' has text that is not valid Unicode"):
-        DataProcessor(contract_of()).run(frame)

@@ -22,6 +22,8 @@ UNUSUAL = {
     "spark.sql.legacy.timeParserPolicy": "LEGACY",
 }
 
+pytestmark = pytest.mark.slow
+
 
 def python(code, **environment):
     return subprocess.run(

@@ -39,6 +39,7 @@ def shop():
 
 
 @pytest.mark.parametrize(("commits", "released"), [(1, 1), (2, 0)])
+@pytest.mark.slow
 def test_a_killed_replay_is_finished_by_the_next(shop, commits, released):
     write("c.yaml", shop.contract)
     assert subprocess.run([sys.executable, "-c", KILLED_REPLAY, str(commits)]).returncode == -signal.SIGKILL

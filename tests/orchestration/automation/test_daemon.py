@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import dagster as dg
+import pytest
 from support import published, quarantined, write
 from support.automation import reading
 
@@ -22,6 +23,8 @@ defs = dg.Definitions.merge(defs, dg.Definitions(executor=dg.in_process_executor
 """
 INSTANCE = {"telemetry": {"enabled": False}, "run_queue": {"dequeue_interval_seconds": 1}}
 PATIENCE = 400
+
+pytestmark = pytest.mark.slow
 
 
 @contextlib.contextmanager

@@ -61,7 +61,7 @@ def forked(run):
 
 
 if __name__ == "__main__":
-    for name in ("polars", "duckdb", "pandas"):
+    for name in ("polars", "duckdb"):
         importlib.import_module(f"lakelogic_dagster.engines.{name}.engine")
     load_contract(contract_of({"id": {"type": "integer", "min": 1}}))
     for line in sys.stdin:

@@ -29,7 +29,7 @@ from support.targets import FORMATS, in_format, stored_rows
 
 from lakelogic_dagster import DataProcessor, StorageError
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="runs are forked")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not hasattr(os, "fork"), reason="runs are forked")]
 
 STRATEGIES = ["append", "overwrite", "merge", "scd2"]
 IN_PROCESS = [engine for engine in ENGINES if engine != "spark"] or ["polars"]
