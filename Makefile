@@ -2,12 +2,13 @@ PYTHON ?= python3
 PORT ?= 3000
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses auto --quiet
 
 export DAGSTER_HOME := $(CURDIR)/.dagster
 export DAGSTER_DG_UPDATE_CHECK_ENABLED := 0
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup demo ui test lint bench
+.PHONY: setup demo ui test test-slow test-all lint bench
 
 setup: $(INSTALLED)
 
@@ -28,7 +29,12 @@ ui: $(INSTALLED) .dagster/dagster.yaml
 	$(BIN)/dg dev --workspace workspace.yaml --port $(PORT)
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --quiet
+	$(PYTEST) -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 # make bench BENCH="engines --rounds 3" runs less.
 bench: $(INSTALLED)

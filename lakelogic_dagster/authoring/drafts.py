@@ -35,7 +35,10 @@ class LocalPath:
 
 
 class ContractDraft:
-    """`notes` has what its reader should know. They are in the text too, as a comment at the top."""
+    """A first contract.
+
+    `notes` has what its reader should know. They are in the text too, as a comment at the top.
+    """
 
     def __init__(self, document: Mapping[str, Any], heading: str, notes: Sequence[str] = ()) -> None:
         self.document, self._heading, self.notes = document, heading, tuple(notes)

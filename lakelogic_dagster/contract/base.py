@@ -34,6 +34,8 @@ _USUAL_TYPES = [
 
 
 class Section(BaseModel):
+    """A mapping in a contract. It is frozen, and refuses keys that it does not know."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     # Keys of the format that this version cannot enforce. They are refused by name, never ignored.

@@ -15,6 +15,8 @@ CONSUMES = "consumes"
 
 
 class UsedField(Section):
+    """A field that a consumer depends on, with the type and constraints that it needs."""
+
     name: Name
     # Without one, any type will do.
     type: TypeName | None = None

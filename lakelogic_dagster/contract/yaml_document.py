@@ -22,6 +22,8 @@ _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 
 
 class Place(NamedTuple):
+    """A file, and a line in it."""
+
     file: str
     line: int | None
 
@@ -191,6 +193,8 @@ def _scalar(node: yaml.ScalarNode) -> object:
 
 
 class _Composer:
+    """Turns YAML's nodes into values, and notes the line of each key."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
         self._values = 0

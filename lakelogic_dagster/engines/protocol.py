@@ -74,6 +74,8 @@ class Store(Protocol):
 
 
 class Engine(Protocol):
+    """Runs relations over pieces of rows. It knows nothing of contracts."""
+
     name: str
     # What the engine's library raises. A run turns these into errors of ours.
     errors: tuple[type[BaseException], ...]
@@ -122,6 +124,8 @@ class FusedColumns:
 
 
 class FusedResult(NamedTuple):
+    """The counts of a fused write, and the rows that it did not write."""
+
     rows: int
     flagged: Sequence[int]
     rest: Piece

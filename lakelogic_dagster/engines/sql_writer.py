@@ -50,6 +50,8 @@ STANDARD_LOWERINGS: Mapping[str, Lowering] = {
 
 
 class SqlWriter(ABC):
+    """Writes a relation as SQL text. Each dialect is a subclass."""
+
     lowerings: Mapping[str, Lowering]
     # Each takes {args}, which includes any DISTINCT and ORDER BY.
     aggregates: Mapping[str, str]

@@ -97,7 +97,7 @@ class Dataset:
 
 
 class Catalog:
-    """Each dataset is compiled when it is first asked for."""
+    """A project's datasets. Each dataset is compiled when it is first asked for."""
 
     def __init__(self, contracts: Iterable[Contract]) -> None:
         self.contracts = {contract.name: contract for contract in contracts}

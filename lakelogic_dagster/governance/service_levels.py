@@ -10,6 +10,8 @@ from lakelogic_dagster.governance.rule_descriptions import listed, share
 
 @dataclass(frozen=True)
 class DescribedLevel:
+    """A service level in words, with the span that it allows."""
+
     words: str
     # What is measured, where the key leaves a choice.
     subject: str | None

@@ -47,7 +47,10 @@ _DOWNLOADS = _Downloads()
 
 
 class LocalCopy:
-    """Always the same bytes. Unpickled on a machine that lacks the file, it fetches them again."""
+    """A remote file, downloaded once.
+
+    Always the same bytes. Unpickled on a machine that lacks the file, it fetches them again.
+    """
 
     def __init__(self, name: str, fetch: Callable[[Path], None], *, is_repeatable: bool) -> None:
         """`is_repeatable` says that fetching again is likely to give the same, so the file may be dropped."""

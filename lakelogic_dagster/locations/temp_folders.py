@@ -17,7 +17,10 @@ _FILES = "files"
 
 
 class TempFolder:
-    """Lasts until it is closed or let go. Without a parent it is in `$TMPDIR`, for this user only."""
+    """A private temporary folder.
+
+    Lasts until it is closed or let go. Without a parent it is in `$TMPDIR`, for this user only.
+    """
 
     def __init__(self, parent: Path | None = None) -> None:
         folder = Path(parent or tempfile.gettempdir(), _PREFIX + uuid.uuid4().hex)

@@ -46,6 +46,8 @@ class RowDifference:
 
 @dataclass(frozen=True)
 class Comparison:
+    """One contract's results on several engines, and where they differ."""
+
     dataset: str
     counts: dict[str, Counts]
     figures: tuple[FigureDifference, ...]

@@ -30,6 +30,8 @@ class Choices(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Options:
+    """The choices for a project's definitions, checked and with their defaults."""
+
     translator: ContractTranslator = field(default_factory=ContractTranslator)
     key_prefix: str | Sequence[str] = ()
     tags: Mapping[str, str] = field(default_factory=dict)

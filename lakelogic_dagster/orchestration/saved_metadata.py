@@ -17,6 +17,8 @@ from lakelogic_dagster.storage.tables.table import Target
 
 
 class SavedMetadata(BaseModel):
+    """A small JSON file beside a table, which only the UI depends on."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
     kind: ClassVar[str]
 

@@ -11,6 +11,8 @@ from lakelogic_dagster.sql.binder import parser
 
 
 class LoadMode(enum.Enum):
+    """How much a load must work out again when one delivery changes."""
+
     # Each row depends on its own record alone, so a change costs its delivery.
     PER_DELIVERY = "per delivery"
     # Rows compete by a key, so a change log is kept and a change costs the keys that it touches.

@@ -44,7 +44,7 @@ class RowCountChange:
 
 @dataclass(frozen=True)
 class Stage:
-    """`query` is evaluated once, and the other relations read its result."""
+    """A part of a plan. `query` is evaluated once, and the other relations read its result."""
 
     ledger: RowCountChange
     query: Relation
@@ -96,6 +96,8 @@ class ExternalLogicInput:
 
 @dataclass(frozen=True)
 class DatasetCheck:
+    """A dataset rule, compiled."""
+
     rule: PlannedDatasetRule
     # The value, then perhaps a count of failing rows.
     query: Relation
@@ -129,6 +131,8 @@ class ConsumerCheck:
 
 @dataclass(frozen=True)
 class AbsentField:
+    """A declared field that the rows do not have."""
+
     name: str
     required: bool
     nearest: str | None
@@ -146,6 +150,8 @@ class ColumnOrigin:
 
 @dataclass(frozen=True)
 class Plan:
+    """A contract compiled for one batch: every query of a run, and the schemas of what comes out."""
+
     stages: tuple[Stage, ...]
     side_tables: tuple[SideTable, ...]
     preconditions: tuple[Precondition, ...]

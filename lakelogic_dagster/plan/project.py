@@ -22,6 +22,8 @@ from lakelogic_dagster.plan.loading import consumer_faults, plan_faults, read_in
 
 @dataclass(frozen=True)
 class ContractProject:
+    """The contracts of one folder, in dependency order."""
+
     # The enabled ones by name, each after those that it depends on.
     contracts: dict[str, Contract] = field(default_factory=dict)
 

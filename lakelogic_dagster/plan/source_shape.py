@@ -32,6 +32,8 @@ def is_own_column(name: str) -> bool:
 
 @dataclass(frozen=True)
 class InputShape:
+    """What a plan knows of one input."""
+
     name: str
     id: str
     # Whether each record names its own columns, as in JSON, so that null and absent are the same.
@@ -55,6 +57,8 @@ class DecisionNeeds:
 
 @dataclass(frozen=True)
 class SourceColumn:
+    """One column of the batch as it is read, before any cast."""
+
     name: str
     column: Column
     # What each input calls it, or None where an input lacks it.
@@ -76,6 +80,8 @@ class SourceColumn:
 
 @dataclass(frozen=True)
 class SourceShape:
+    """The inputs and columns of a batch."""
+
     id: str = ""
     inputs: tuple[InputShape, ...] = ()
     columns: tuple[SourceColumn, ...] = ()
@@ -105,6 +111,8 @@ class KnownInput:
 
 @dataclass(frozen=True)
 class KnownInputs:
+    """What is known of all that a plan reads."""
+
     source: KnownInput = field(default_factory=KnownInput)
     links: Mapping[str, KnownInput] = field(default_factory=dict)
     # What the contract's external logic returned.

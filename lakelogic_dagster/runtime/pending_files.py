@@ -15,6 +15,8 @@ from lakelogic_dagster.storage.planner.files import is_among, standing
 
 @dataclass(frozen=True)
 class WaitingFile:
+    """A landing file that has not been loaded yet."""
+
     name: str
     # Changes when the file does.
     stamp: str

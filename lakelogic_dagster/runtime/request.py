@@ -19,6 +19,8 @@ from lakelogic_dagster.storage.lake import Lake
 
 @dataclass(frozen=True)
 class RunRequest:
+    """The options of one run, from Python or the command line."""
+
     materialize: bool = False
     target: str | os.PathLike[str] | None = None
     partition: TimeWindow | None = None

@@ -21,6 +21,8 @@ class KeptRows:
 
 @dataclass(frozen=True)
 class RunOutcome:
+    """A run's report, and the way to its rows."""
+
     report: Report
     compiled: CompiledBatch
     kept: KeptRows | None = None

@@ -23,7 +23,7 @@ from lakelogic_dagster.storage.tables.table import Target
 
 
 class TableFrames:
-    """The rows as they are when this is made, also for a frame that reads them later."""
+    """A table as frames. The rows as they are when this is made, also for a frame that reads them later."""
 
     def __init__(self, target: Target, wanted: Mapping[str, Collection[str]]) -> None:
         """`wanted` keeps the rows in which each of these text columns has one of these values."""

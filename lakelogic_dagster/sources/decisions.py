@@ -19,6 +19,8 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision:
+    """The correction or discard that applies to one record."""
+
     # The entry's own texts, which a new entry for the record takes over.
     raw: str | None = None
     reading: str | None = None
@@ -30,7 +32,7 @@ class Decision:
 
 @dataclass(frozen=True)
 class Decisions:
-    """Those of one input. It can be pickled."""
+    """Corrections and discards. Those of one input. It can be pickled."""
 
     # For records that are known by their content, and for those among equal ones, by their number too.
     by_content: Mapping[tuple[Identity, int | None], Decision] = field(default_factory=dict)

@@ -86,7 +86,7 @@ class _Frame(_HandedIn):
 
 
 class SparkFrame(_HandedIn):
-    """The Spark engine reads it on the executors. Any other has it collected."""
+    """A Spark frame as an input. The Spark engine reads it on the executors. Any other has it collected."""
 
     def __init__(self, frame: Any) -> None:
         super().__init__()

@@ -79,6 +79,8 @@ class Chunk:
 
 
 class Input(ABC):
+    """A file, table, query or frame that a run can read."""
+
     # As shown in `_lakelogic_source` and in errors.
     name: str
     # Whether this is a file or a table, which may be the wrong one, rather than a frame handed in.

@@ -12,7 +12,7 @@ from lakelogic_dagster.names import spaced_key, squeezed_key
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """By default nothing: a link is read as it is."""
+    """What a contract tells the readers. By default nothing: a link is read as it is."""
 
     source: Source = field(default_factory=Source.model_construct)
     fields: Schema = field(default_factory=dict)

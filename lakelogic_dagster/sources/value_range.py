@@ -18,7 +18,10 @@ Bounds: TypeAlias = tuple[Any, Any]
 
 @dataclass(frozen=True)
 class ValueRange:
-    """A row without a value is within it, and so is every row of a column whose type has no bounds here."""
+    """A range of one column's values.
+
+    A row without a value is within it, and so is every row of a column whose type has no bounds here.
+    """
 
     field: str
     # In UTC, without a zone.

@@ -21,6 +21,8 @@ class RegexDialect:
 
 @dataclass(frozen=True)
 class Pattern:
+    """A regular expression in one library's spelling."""
+
     text: str
     groups: int
 

@@ -54,6 +54,8 @@ class SharedDatabase:
 
 @dataclass(frozen=True)
 class Targets:
+    """Where one contract's good table and quarantine are."""
+
     good: Target
     quarantine: Target
     lake: Lake
@@ -71,6 +73,8 @@ class Targets:
 
 @dataclass(frozen=True)
 class Lake:
+    """The folder or bucket for tables that name no place of their own."""
+
     root: Location
     storage_options: Mapping[str, str] = field(default_factory=dict, repr=False)
     duckdb: SharedDatabase | None = None

@@ -14,6 +14,8 @@ from lakelogic_dagster.storage.tables.table import Target
 
 @dataclass(frozen=True)
 class Staging:
+    """A private folder for one run's files."""
+
     scratch: Path
 
 

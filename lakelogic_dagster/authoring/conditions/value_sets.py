@@ -51,7 +51,7 @@ def limits_of(datatype: DataType) -> tuple[Fraction, Fraction] | None:
 
 @dataclass(frozen=True)
 class ValueSet:
-    """`spans` are in order, and neither empty nor touching."""
+    """A set of values. `spans` are in order, and neither empty nor touching."""
 
     spans: tuple[Span, ...] = ((BOTTOM, TOP),)
     null: bool = True

@@ -58,7 +58,10 @@ def _period(contracts: Sequence[Contract]) -> list[datetime.datetime]:
 
 
 class GenerationPlan:
-    """`upstream` made the table that the contract reads. `followers` read the contract's, or a follower's."""
+    """What is known before a row is drawn.
+
+    `upstream` made the table that the contract reads. `followers` read the contract's, or a follower's.
+    """
 
     def __init__(
         self,

@@ -37,6 +37,8 @@ class DrawStrategy:
 
 
 class GoodRowGenerator:
+    """Draws rows until it has enough that pass the contract."""
+
     def __init__(self, generation_plan: GenerationPlan, rng: RandomSource, rows: int) -> None:
         self.generation_plan, self.rng, self.rows, self.calculator = generation_plan, rng, rows, Calculator()
         self.keys = list(generation_plan.keys)

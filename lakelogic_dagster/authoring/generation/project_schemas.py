@@ -10,6 +10,8 @@ from lakelogic_dagster.plan.source_shape import KnownInput, KnownInputs, RunStam
 
 
 class ProjectSchemas:
+    """The columns that each contract of a project reads and gives."""
+
     def __init__(self, project: ContractProject) -> None:
         self._contracts = project.contracts
         self._plans: dict[str, Plan] = {}

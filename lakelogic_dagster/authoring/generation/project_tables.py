@@ -36,7 +36,9 @@ def unmasked(contract: Contract) -> Contract:
 
 
 class GeneratedTables:
-    """With `as_pipeline`, a contract that reads another's table gets that table, and not rows of its own.
+    """A project's generated tables.
+
+    With `as_pipeline`, a contract that reads another's table gets that table, and not rows of its own.
 
     `given` has frames or paths that stand in for links, by the link's name or its table's.
     """

@@ -31,6 +31,8 @@ class _Way:
 
 
 class RuleBreaker:
+    """Turns good rows into rows that fail one rule."""
+
     def __init__(self, filler: GoodRowGenerator) -> None:
         self._filler, self._generation_plan = filler, filler.generation_plan
         self._base = filler.solver(filler.conditions)

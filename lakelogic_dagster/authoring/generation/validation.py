@@ -31,7 +31,10 @@ from lakelogic_dagster.sql.ir.relations import Relation
 
 @dataclass
 class RowResults:
-    """Rows are numbered from 0. A step that removes rows is listed by its name, beside the tallies."""
+    """What became of each drawn row.
+
+    Rows are numbered from 0. A step that removes rows is listed by its name, beside the tallies.
+    """
 
     height: int
     rows: dict[Tally | str, list[pl.Series]] = field(default_factory=dict)
@@ -74,7 +77,7 @@ class RowResults:
 
 
 class Validator:
-    """A link that reads the source's table gets the rows on trial."""
+    """Runs a contract on drawn rows. A link that reads the source's table gets the rows on trial."""
 
     def __init__(self, contract: Contract, links: Mapping[str, Sequence[Input]]) -> None:
         self.contract, self._links = contract, links

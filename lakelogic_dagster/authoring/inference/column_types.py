@@ -22,6 +22,8 @@ _SHORT_YEAR = re.compile(r"[0-9]{1,2}([-/]|\.(?=[0-9]{2}\.))(?:[0-9]{1,2}|[A-Za-
 
 @dataclass(frozen=True)
 class Proposal:
+    """The type that is proposed for a column, and the comment on it."""
+
     type: DataType
     comment: str = ""
     # Whether a person has to decide something.

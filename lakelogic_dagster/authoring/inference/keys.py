@@ -48,6 +48,8 @@ class _Hashes:
 
 
 class KeySearch:
+    """Looks for columns that no two rows share, in a fixed amount of memory."""
+
     def __init__(self, fields: Schema, dataset: str, scratch: Path, stack: contextlib.ExitStack) -> None:
         self._fields, self._scratch, self._stack = fields, scratch, stack
         self._subjects = {name_hints.singular(word) for word in name_hints.words_of(dataset)}

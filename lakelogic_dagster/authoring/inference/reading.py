@@ -44,6 +44,8 @@ class SeenColumn:
 
 @dataclass(frozen=True)
 class RawSample:
+    """The source as it is written, before any type is proposed."""
+
     rows: int
     columns: list[SeenColumn]
     # One for each file. A table, a database or a frame has none.
@@ -120,6 +122,8 @@ def _texts_in(cells: pa.Array, datatype: DataType) -> Iterator[pa.Array]:
 
 @dataclass(frozen=True)
 class TrialRun:
+    """What fails when the source is read with the proposed types."""
+
     quarantined: int
     malformed: int
     # By field.

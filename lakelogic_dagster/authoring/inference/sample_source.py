@@ -34,6 +34,8 @@ STAND_IN = {"version": "1.0.0", "dataset": "_draft"}
 
 @dataclass(frozen=True)
 class SampleSource:
+    """The data that a contract is inferred from."""
+
     inputs: Sequence[Input]
     label: str
     dataset: str

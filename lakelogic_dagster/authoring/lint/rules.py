@@ -31,6 +31,8 @@ _EITHER: _Outcomes = frozenset([True, False])
 
 
 class Conditions:
+    """What a contract's rules say of each column's values."""
+
     def __init__(self, contract: Contract, plan: Plan, seen: KnownInputs) -> None:
         self._contract, self._plan, self._seen = contract, plan, seen
         self._rules, now = rule_set(contract), RunStamp().now

@@ -37,6 +37,8 @@ _MOST_ROWS = 200_000
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of one test of a contract."""
+
     # A rule is unproven if nothing was found that breaks it.
     status: Literal["passed", "unproven", "failed"]
     detail: str

@@ -29,6 +29,8 @@ _ADDED_UP = ("row_rules", "dataset_rules", "depends_on", "notifications")
 
 @dataclass(frozen=True)
 class Settings:
+    """What a caller gives the contracts that it loads: the environment, and values for placeholders."""
+
     environment: str | None = None
     placeholders: Mapping[str, str] = field(default_factory=dict)
 

@@ -65,6 +65,8 @@ class _OwnKeys(Section):
 
 @dataclass(frozen=True)
 class ProjectFile:
+    """One `_domain.yaml` or `_system.yaml`."""
+
     path: Path
     document: Document
     own: _OwnKeys

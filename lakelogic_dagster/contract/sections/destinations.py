@@ -44,6 +44,8 @@ def check_ending(path: str, table_format: TableFormat) -> None:
 
 @dataclass(frozen=True)
 class Destination:
+    """The place and format of a table, as the contract writes them."""
+
     format: TableFormat
     # As written. None stands for the lake, or for its database.
     path: str | None = None

@@ -7,6 +7,8 @@ from lakelogic_dagster.contract.sections.source import TABLE_PREFIX, table_named
 
 
 class Link(Section):
+    """Reference data that steps and rules can read by name."""
+
     name: Name
     path: Name | None = None
     table: Name | None = None

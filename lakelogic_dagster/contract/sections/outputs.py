@@ -29,6 +29,8 @@ TargetPath = Annotated[Name, AfterValidator(without_secret)]
 
 
 class UnknownMember(Section):
+    """The row of a dimension for facts that have no key to point at."""
+
     enabled: bool = True
     surrogate_key_value: Name = "-1"
     default_values: dict[Name, Text] = Field(default_factory=dict)

@@ -57,6 +57,8 @@ class Trim(FieldsStep):
 
 
 class OnField(Section):
+    """The settings of a step that computes a value from one field."""
+
     field: Name
     output: Name | None = None
 
@@ -122,6 +124,8 @@ class Derive(Section):
 
 
 class Match(Section):
+    """How a row finds its row in a link."""
+
     reference: Name
     on: Name
     key: Name
@@ -141,6 +145,8 @@ class JoinStep(Match):
 
 
 class Bin(Section):
+    """One range of a `bucket` step, and its label."""
+
     label: Scalar
     lt: Scalar | None = None
     lte: Scalar | None = None
@@ -254,6 +260,8 @@ _POST = {
 
 
 class Step(Section):
+    """One entry of `transformations`. Exactly one kind of step is set."""
+
     phase: AnyCase[Phase] | None = None
 
     rename: OnUse[Rename] | None = None

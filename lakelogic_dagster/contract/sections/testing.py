@@ -17,6 +17,8 @@ class Uniform(Section):
 
 
 class Bell(Section):
+    """A normal or log-normal distribution."""
+
     mean: Text
     # In days, for a date or a timestamp.
     stddev: Annotated[Decimal, Field(gt=0)]

@@ -54,6 +54,8 @@ def source_errors() -> Iterator[None]:
 
 
 class FeedFrame(NamedTuple):
+    """A feed as a Spark frame, with its number of rows."""
+
     frame: DataFrame
     # About how many.
     rows: int

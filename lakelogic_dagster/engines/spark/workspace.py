@@ -69,6 +69,8 @@ _kept: weakref.WeakKeyDictionary[SparkSession, SparkSession] = weakref.WeakKeyDi
 
 
 class Workspace:
+    """Our own Spark session beside the user's, and the way between the two."""
+
     def __init__(self, users: SparkSession) -> None:
         self.users = users
         self.session = _beside(users)

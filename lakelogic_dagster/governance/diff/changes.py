@@ -30,6 +30,8 @@ class Affected:
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between two versions of a contract."""
+
     level: ChangeLevel
     # Where in the contract, as in `model.fields.total`.
     key: str

@@ -21,6 +21,8 @@ _RETIRED = ("deprecated", "retired")
 
 @dataclass(frozen=True)
 class ContractDiff:
+    """All the changes to one contract, and whether its version rose enough."""
+
     old: Contract | None
     new: Contract | None
     changes: tuple[Change, ...]

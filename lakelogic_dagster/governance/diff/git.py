@@ -23,6 +23,8 @@ def _git(folder: Path, *words: str, given: bytes = b"") -> bytes | None:
 
 @dataclass(frozen=True)
 class Revision:
+    """The contracts of one git commit, copied to a temporary folder."""
+
     name: str
     commit: str
     top: Path

@@ -16,7 +16,10 @@ Arrivals = dict[str, frozenset[str] | None]
 
 
 class Dependents:
-    """Those of both versions, so that a change cannot clear its own way by removing a consumer."""
+    """Consumers and downstream contracts.
+
+    Those of both versions, so that a change cannot clear its own way by removing a consumer.
+    """
 
     def __init__(self, *versions: tuple[Catalog, str]) -> None:
         self._versions = versions

@@ -20,6 +20,8 @@ from lakelogic_dagster.plan.project import load_project, neighbours
 
 @dataclass(frozen=True)
 class ContractVersion:
+    """One side of a comparison: a file or a folder, now or in a git revision."""
+
     path: Path
     is_file: bool
     # Those that are compared.

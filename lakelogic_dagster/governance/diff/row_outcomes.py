@@ -39,6 +39,8 @@ class OutcomeChange:
 
 @dataclass(frozen=True)
 class OutcomeDiff:
+    """The records that two versions of a contract treat differently."""
+
     old: Report
     new: Report
     shifts: tuple[OutcomeChange, ...]

@@ -26,6 +26,8 @@ _MOMENTS = (datetime.datetime(1970, 1, 2, 12), datetime.datetime(2400, 1, 1, 12)
 
 @dataclass(frozen=True, eq=False)
 class RuleCondition:
+    """What a rule demands, however it is written."""
+
     rule: PlannedRowRule | PlannedDatasetRule
     dataset: Dataset
     # Its SQL without what is only spelling. For a dataset rule, that of the figure which it measures.

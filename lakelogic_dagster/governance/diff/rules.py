@@ -17,6 +17,8 @@ from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
 
 
 class RuleDiff:
+    """Compares the rules of two versions."""
+
     def __init__(self, old: Dataset, new: Dataset, columns: ColumnDiff, audience: Dependents) -> None:
         self._old, self._new, self._columns, self._audience = old, new, columns, audience
         known = {name: one for name, one in (old.columns | new.columns).items() if one != NULL}

@@ -13,7 +13,7 @@ _LONGEST_SHOWN = 120
 
 @dataclass(frozen=True)
 class SettingImpact:
-    """For a key, and for those below it that have none of their own."""
+    """The level of a change. For a key, and for those below it that have none of their own."""
 
     words: str
     level: ChangeLevel

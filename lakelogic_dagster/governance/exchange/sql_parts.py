@@ -41,6 +41,8 @@ def from_source(*conditions: str | None) -> str:
 
 @dataclass(frozen=True)
 class Bounds:
+    """A lower and an upper limit, either of which may be open or absent."""
+
     low: Any = None
     high: Any = None
     is_low_open: bool = False

@@ -11,6 +11,8 @@ _MOST_REASONS = 12
 
 @dataclass(frozen=True)
 class Runs:
+    """A dataset's recent runs, ready to be charted."""
+
     # Oldest first.
     records: list[RunRecord]
 

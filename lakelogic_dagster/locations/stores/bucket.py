@@ -19,7 +19,7 @@ from lakelogic_dagster.locations.stores.storage_options import CLIENT, secrets_i
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bucket:
-    """Opened at its first use, and again in each process that it is sent to."""
+    """A bucket of any provider. Opened at its first use, and again in each process that it is sent to."""
 
     provider: ClassVar[str]
     extra: ClassVar[str]

@@ -39,8 +39,11 @@ from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 
 @dataclass(frozen=True)
 class Quarantine:
-    """Every method takes the filters `row_ids`, `rule`, `category`, `source`, `run_id`, `partition` and
-    `before`."""
+    """A contract's quarantine.
+
+    Every method takes the filters `row_ids`, `rule`, `category`, `source`, `run_id`, `partition` and
+    `before`.
+    """
 
     _contract: Contract
     _project: ContractProject

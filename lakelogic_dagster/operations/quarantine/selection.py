@@ -41,6 +41,8 @@ class Filters(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Selection:
+    """The filters of a quarantine command, ready to apply to entries."""
+
     row_ids: frozenset[str] | None = None
     rule: str | None = None
     category: str | None = None

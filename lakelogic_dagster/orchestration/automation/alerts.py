@@ -27,6 +27,8 @@ _GIVEN_UP_AFTER = 24 * 3600
 
 @dataclass(frozen=True)
 class _Receiver:
+    """A function or a webhook that is told of alerts."""
+
     # Tells it from others in the cursor, and so is no address.
     id: str
     label: str

@@ -22,6 +22,8 @@ _KEY_FORMAT = "%Y-%m-%dT%H:%M%z"
 
 @dataclass(frozen=True)
 class CronSchedule:
+    """The ticks of one cron schedule, and the job that they launch."""
+
     name: str
     cron: str
     timezone: str

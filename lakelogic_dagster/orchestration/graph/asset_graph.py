@@ -32,7 +32,10 @@ def io_manager_key(lake_key: str) -> str:
 
 
 class AssetGraph:
-    """Gives the translated specs. Ask it for a key, as a name alone does not tell it."""
+    """A project's contracts as asset specs.
+
+    Gives the translated specs. Ask it for a key, as a name alone does not tell it.
+    """
 
     def __init__(
         self,

@@ -75,6 +75,8 @@ class _Node:
 
 
 class Consumers:
+    """The consumers of a project's contracts, as assets that never run."""
+
     def __init__(self, options: Options, producers: Iterable[tuple[Contract, dg.AssetKey]]) -> None:
         self._options, self._nodes = options, dict[str, _Node]()
         # By the slug of each consumer, those that it is listed under.

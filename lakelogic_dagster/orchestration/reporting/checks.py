@@ -53,6 +53,8 @@ class LastBatch(SavedMetadata):
 
 
 class AssetChecks:
+    """The specs of a contract's asset checks, and their results for a run."""
+
     def __init__(
         self,
         contract: Contract,

@@ -43,6 +43,8 @@ def tracked_columns(flow: Flow, last: FinishedStage) -> dict[str, Expr]:
 
 
 class SideOutputs:
+    """The rows that a load stages beside the good and the quarantined, such as the change log's."""
+
     def __init__(
         self, flow: Flow, stages: Sequence[FinishedStage], good: Mapping[str, Expr], masks: Masks
     ) -> None:

@@ -19,6 +19,8 @@ def _strictest(methods: Iterable[str | None]) -> str | None:
 
 
 class Masks:
+    """Decides which columns are masked and how, and gives their masked values."""
+
     def __init__(self, flow: Flow) -> None:
         self._provenance, self._fields = flow.column_lineage, flow.fields
         self._of_field = {name: field.masking for name, field in flow.fields.items() if field.masking}

@@ -39,7 +39,10 @@ _REMOVAL: Schema = {"_lakelogic_removed_by": TEXT, SOURCE_COLUMN: TEXT, ROW_COLU
 
 
 class RejectedRows:
-    """Rows from before a step and after it share one table, so it has the columns of both."""
+    """The columns of quarantined and removed rows.
+
+    Rows from before a step and after it share one table, so it has the columns of both.
+    """
 
     def __init__(self, flow: Flow, stages: Sequence[FinishedStage], masks: Masks) -> None:
         self._flow, self._shape, self._masks = flow, flow.shape, masks

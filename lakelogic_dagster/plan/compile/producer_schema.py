@@ -38,6 +38,8 @@ def can_read(wanted: DataType, offered: DataType) -> bool:
 
 @dataclass(frozen=True)
 class ProducerSchema:
+    """The columns that a contract publishes, to compare with what a consumer needs."""
+
     contract: Contract
     # NULL where the type is not known until a run.
     columns: Schema

@@ -22,6 +22,8 @@ from lakelogic_dagster.sql.ir.relations import columns_read
 
 @dataclass(frozen=True)
 class _Effect:
+    """What one step does to the columns."""
+
     step: PlannedStep
     outputs: frozenset[str]
     # Outputs that are not a copy of the input of the same name.
@@ -34,6 +36,8 @@ class _Effect:
 
 
 class StepEffects:
+    """What the steps still to come will read, write and rename."""
+
     def __init__(self, untyped: Flow, steps: Sequence[PlannedStep]) -> None:
         self._flow, self._effects = untyped, list[_Effect]()
         self._is_whole = True

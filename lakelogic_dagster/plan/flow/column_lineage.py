@@ -21,6 +21,8 @@ _A_HASH = "^[0-9a-f]{64}$"
 
 
 class ColumnLineage:
+    """Follows each column back to the source's and the links', and knows which are personal."""
+
     def __init__(self, contract: Contract, stamp: RunStamp, relations: Callable[[], list[Relation]]) -> None:
         self._secret, self._relations = stamp.masking_secret, relations
         self._personal_fields = [field for field in contract.fields if field.is_personal]

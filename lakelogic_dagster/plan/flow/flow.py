@@ -43,6 +43,8 @@ def find_column(name: str, columns: Iterable[str]) -> str:
 
 
 class Flow(Stages):
+    """The rows at one point of the compilation. A step reads its columns, and assigns new ones."""
+
     def __init__(
         self, contract: Contract, source: KnownInput, stamp: RunStamp, *, compares_rows: bool
     ) -> None:

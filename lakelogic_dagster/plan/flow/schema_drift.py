@@ -15,6 +15,8 @@ _IMAGES = {"before": "after", "after": "before", "old": "new", "new": "old"}
 
 @dataclass(frozen=True)
 class LikelyRename:
+    """A new column in a delivery that lacks a field, which closes a gate."""
+
     input: str
     new: tuple[str, ...]
     lacking: tuple[str, ...]

@@ -19,6 +19,8 @@ DISCARDED, NOT_REPLAYED = "discarded", "not replayed"
 
 @dataclass(frozen=True)
 class RowCheck:
+    """One rule or cast as a column that says whether a row fails it, with the reason to give."""
+
     tally: Tally
     failed: Expr
     reason: Expr

@@ -16,6 +16,8 @@ _KEEPING = {
 
 
 class ValueLineage:
+    """Finds the columns whose values end up in a column."""
+
     def __init__(self, relations: Iterable[Relation]) -> None:
         self._definitions: defaultdict[Expr, list[Expr]] = defaultdict(list)
         for step in {step for relation in relations for step in relation.walk()}:

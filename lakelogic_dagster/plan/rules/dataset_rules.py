@@ -15,6 +15,8 @@ _COMPARE = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operato
 
 @dataclass(frozen=True)
 class PlannedDatasetRule:
+    """A dataset rule or a shorthand for one, as a query and the bounds of its value."""
+
     name: str
     sql: str
     path: KeyPath

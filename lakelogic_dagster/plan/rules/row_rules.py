@@ -19,6 +19,8 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 @dataclass(frozen=True)
 class PlannedRowRule:
+    """A row rule, a shorthand or a field's constraint, as one condition in SQL."""
+
     name: str
     # As shown in a reason.
     sql: str

@@ -16,6 +16,8 @@ _Rule = TypeVar("_Rule", PlannedRowRule, PlannedDatasetRule)
 
 @dataclass(frozen=True)
 class RuleSet:
+    """All the row rules and dataset rules of one contract."""
+
     rows: tuple[PlannedRowRule, ...]
     dataset: tuple[PlannedDatasetRule, ...]
     faults: tuple[Fault, ...]

@@ -13,6 +13,8 @@ from lakelogic_dagster.plan.steps import aggregating, columns, joining, multiply
 
 @dataclass(frozen=True)
 class StepKind:
+    """An entry in the table of steps: how to apply one, and what it does to the columns."""
+
     # `columns` changes no row count. `rows` is a line of the ledger. `query` also puts out rows of its own.
     changes: Literal["columns", "rows", "query"]
     # Takes the flow and the step's settings; one that changes rows also takes its name in the ledger.
@@ -55,6 +57,8 @@ KINDS: dict[str, StepKind] = {
 
 @dataclass(frozen=True)
 class PlannedStep:
+    """One step of a contract, with its kind and phase."""
+
     kind: StepKind
     settings: Any
     # Its kind, numbered if the contract has several of it.

@@ -29,6 +29,8 @@ class Tracked:
 
 @dataclass(frozen=True)
 class FoldSettings:
+    """What one fold needs to know of its load."""
+
     has_claims: bool = False
     # Whether every key is folded again, and not only those of the rows that come or go.
     touches_all: bool = False
@@ -50,7 +52,7 @@ class FoldSettings:
 
 @dataclass(frozen=True)
 class KeyedWrite:
-    """`query` is evaluated once, and the other relations read its result."""
+    """The queries of a merge or SCD2. `query` is evaluated once, and the other relations read its result."""
 
     query: Relation
     # One row, with a count for each of `counted`.
@@ -74,7 +76,10 @@ class Presence:
 
 
 class Fold:
-    """The stored rows come first among those that are read, and have no status."""
+    """A table and its change log as one relation.
+
+    The stored rows come first among those that are read, and have no status.
+    """
 
     def __init__(self, contract: Contract, schema: Schema, settings: FoldSettings) -> None:
         self.contract, self.schema, self.settings, self.names = contract, schema, settings, ColumnFactory()

@@ -11,6 +11,8 @@ from lakelogic_dagster.sql.types.to_text import to_text
 
 
 class Partitioning:
+    """The queries that split rows by their partition columns."""
+
     def __init__(self, schema: Schema, by: Sequence[str]) -> None:
         table, self._names = StoredRows(schema), ColumnFactory()
         rows = Builder(table.scan, self._names)

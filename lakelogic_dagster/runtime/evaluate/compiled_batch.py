@@ -47,6 +47,8 @@ def _seen(batch: Batch) -> KnownInput:
 
 
 class CompiledBatch:
+    """A batch and its links, with the plan that was compiled for them."""
+
     def __init__(
         self,
         contract: Contract,

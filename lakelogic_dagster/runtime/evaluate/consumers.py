@@ -9,6 +9,8 @@ from lakelogic_dagster.runtime.report.outcomes import ConsumerOutcome, DatasetOu
 
 
 class ConsumerAudit:
+    """Checks the good rows against one consumer's contract, a piece at a time."""
+
     def __init__(self, check: ConsumerCheck, engine: Engine, scratch: Path) -> None:
         self._check, self._engine = check, engine
         self._kept = engine.store(scratch) if check.dataset_checks or not check.counts_by_piece else None

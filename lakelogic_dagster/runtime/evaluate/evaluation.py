@@ -48,6 +48,8 @@ class Sinks:
 
 @dataclass
 class StageTotals:
+    """What one stage has counted so far."""
+
     stage: Stage
     runner: str
     rows: int = 0
@@ -70,7 +72,10 @@ class StageTotals:
 
 
 class Evaluation:
-    """Each piece goes through every stage before the next is read, unless a stage needs all rows."""
+    """Runs a plan on an engine.
+
+    Each piece goes through every stage before the next is read, unless a stage needs all rows.
+    """
 
     def __init__(self, plan: Plan, engine: Engine, scratch: Path, sinks: Sinks) -> None:
         self._plan, self._engine, self._scratch = plan, engine, scratch

@@ -14,6 +14,8 @@ WriteFused: TypeAlias = Callable[[Piece, FusedColumns], FusedResult]
 
 
 class FusedWrite:
+    """The last stage, rewritten so that one pass writes the good rows and counts the rest."""
+
     def __init__(self, stage: Stage, write_fused: WriteFused) -> None:
         self._write_fused = write_fused
         (group,) = (step for step in stage.counts.walk() if isinstance(step, Group))

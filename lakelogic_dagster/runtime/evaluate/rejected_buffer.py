@@ -10,7 +10,10 @@ _MOST_CELLS = 4 * PIECE_ROWS
 
 
 class RejectedBuffer:
-    """They are few, and the query that describes them is long, so it runs and is written once for many."""
+    """Collects quarantined rows.
+
+    They are few, and the query that describes them is long, so it runs and is written once for many.
+    """
 
     def __init__(self, engine: Engine, rows: Relation, sink: Callable[[Piece], None]) -> None:
         self._engine, self._rows, self._sink = engine, rows, sink

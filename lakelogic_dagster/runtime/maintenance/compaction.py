@@ -18,6 +18,8 @@ _ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Compacted:
+    """What compacting did to one table."""
+
     table: str
     files_before: int
     files_after: int

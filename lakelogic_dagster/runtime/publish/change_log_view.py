@@ -36,6 +36,8 @@ _SMALL_ROWS, _MOST_SMALL = 100_000, 16
 
 
 class ChangeLogView:
+    """The change log before and after one load."""
+
     def __init__(
         self,
         scope: TableScope,

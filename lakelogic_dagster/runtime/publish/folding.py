@@ -63,6 +63,8 @@ def unless_written(rows: int, files: Sequence[Path]) -> list[str]:
 
 
 class Folding:
+    """Works out the files of a merged or SCD2 table after one load."""
+
     def __init__(
         self,
         scope: TableScope,

@@ -49,7 +49,10 @@ def for_table(compiled: CompiledBatch, columns: TableSchema) -> CompiledBatch:
 
 
 class Load:
-    """Making one works out the write and decides the gates. Nothing is written until `commit`."""
+    """One load, ready to commit.
+
+    Making one works out the write and decides the gates. Nothing is written until `commit`.
+    """
 
     def __init__(
         self,

@@ -47,6 +47,8 @@ Values = Mapping[str, Mapping[str, object]]
 
 
 class QuarantineChanges:
+    """Works out what one load does to the quarantine."""
+
     def __init__(
         self, quarantine: QuarantineTable, scope: TableScope, plan: LoadPlan, queries: FileQueries
     ) -> None:

@@ -38,6 +38,8 @@ class StagedFiles:
 
 @dataclass(frozen=True)
 class StagedWrite:
+    """A batch's good and quarantined rows as Parquet files, before any commit."""
+
     # What is to be stored. Where a change log deduplicates, the duplicates are among them.
     accepted: StagedFiles = StagedFiles()
     quarantined: StagedFiles = StagedFiles()

@@ -47,6 +47,8 @@ def _at_best(datatype: DataType) -> DataType:
 
 
 class TableSchema:
+    """Works out a table's columns after a batch is written to it."""
+
     def __init__(self, contract: Contract, scope: TableScope, *, replaces_all: bool) -> None:
         self._contract, self._scope, self._table = contract, scope, scope.table
         self.overwrites = replaces_all and scope.is_whole

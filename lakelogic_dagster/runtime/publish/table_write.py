@@ -35,6 +35,8 @@ from lakelogic_dagster.storage.tables.table import Partition
 
 
 class TableWrite:
+    """Works out what one load does to the good table."""
+
     def __init__(
         self, scope: TableScope, plan: LoadPlan, staged: StagedWrite, queries: FileQueries, *, has_rows: bool
     ) -> None:

@@ -35,6 +35,8 @@ class ResultRow:
 
 
 class ReplayAttempt:
+    """One pass of quarantined records through the contract."""
+
     def __init__(self, plan: LoadPlan, compiled: CompiledBatch, queries: FileQueries, blank: Report) -> None:
         self.plan, self.compiled = plan, compiled
         removed: list[Any] = []

@@ -16,6 +16,8 @@ _WITHHELD = {"masked": True}
 
 @dataclass(frozen=True)
 class Corrections:
+    """The changes that people have made to quarantined records."""
+
     # The active rows that they name, and how many others they name.
     ids: frozenset[str] = frozenset()
     settled: int = 0

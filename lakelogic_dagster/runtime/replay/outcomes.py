@@ -21,6 +21,8 @@ from lakelogic_dagster.storage.tables.schema_evolution import accommodate
 
 
 class ReplayOutcomes:
+    """What the last attempt means for each entry: released, or still failing."""
+
     def __init__(
         self,
         stored: Sequence[QuarantineEntry],

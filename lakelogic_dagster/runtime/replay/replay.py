@@ -54,6 +54,8 @@ def recover(contract: Contract, targets: Targets, engine: Engine, run_id: str) -
 
 @dataclass(frozen=True)
 class Replay:
+    """Loads quarantined records again under today's contract, or discards them."""
+
     contract: Contract
     engine: Engine
     targets: Targets

@@ -21,6 +21,8 @@ _ELSEWHERE = "Their date is in none of the contract's partitions. Correct it, or
 
 @dataclass(frozen=True)
 class Obstacle:
+    """Why an entry cannot be replayed."""
+
     text: str
     # Whether a run that reads their input again can take them, and with that their corrections.
     waits: bool = True
@@ -28,6 +30,8 @@ class Obstacle:
 
 @dataclass
 class ReplayTriage:
+    """Sorts the selected entries into those to try, those held back, and the parts to leave out."""
+
     # The entries that are still being replayed.
     live: dict[Record, list[QuarantineEntry]]
     held: dict[str, Obstacle] = field(default_factory=dict)

@@ -28,6 +28,8 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Counts:
+    """A run's rows: `source + added = good + quarantined + removed`."""
+
     source: int = 0
     added: int = 0
     good: int = 0
@@ -80,6 +82,8 @@ class TraceStep:
 
 @dataclass(frozen=True)
 class Report:
+    """What one run found. `last_report` is this as a dict."""
+
     dataset: str
     version: str
     engine: str

@@ -9,7 +9,10 @@ from lakelogic_dagster.sources.read_options import ReadOptions
 
 
 class ColumnNames:
-    """A field's column is spelled as the field is. Any other is spelled as it was first seen."""
+    """The batch's names for its inputs' columns.
+
+    A field's column is spelled as the field is. Any other is spelled as it was first seen.
+    """
 
     def __init__(self, read_options: ReadOptions) -> None:
         self._read_options = read_options

@@ -50,6 +50,8 @@ class InputPart:
 
 @runtime_checkable
 class Divisible(Protocol):
+    """An input whose parts can be read apart."""
+
     def parts(self) -> Sequence[InputPart]:
         """All the records, in order, in parts that can be pickled."""
 
@@ -129,6 +131,8 @@ def _null_views(rows: int) -> pa.Array:
 
 
 class InputPortion:
+    """An input or a part of one, with all that is needed to read it into the batch's columns."""
+
     def __init__(
         self, part: InputPart, input_schema: InputSchema, layout: ColumnMapping, read_options: ReadOptions
     ) -> None:

@@ -14,7 +14,10 @@ from lakelogic_dagster.sources.read_options import ReadOptions
 
 
 class SpooledInput(Input):
-    """They wait in a private temporary file, for as long as this object lasts."""
+    """Records that were read once.
+
+    They wait in a private temporary file, for as long as this object lasts.
+    """
 
     def __init__(
         self, source: Input, input_schema: InputSchema, chunks: Iterable[Chunk], content: Content

@@ -54,6 +54,8 @@ _SAME_BOTH_WAYS = "^(?:" + "|".join(rf"0?{number}\D+0?{number}" for number in ra
 
 @dataclass(frozen=True)
 class DateFormat:
+    """One way to write a date, with the patterns that turn it into ISO 8601."""
+
     patterns: tuple[str, ...]
     note: str
     hint: str

@@ -32,6 +32,8 @@ _WITH_POINT, _WITH_COMMA = _number(r"\.", ","), _number(",", r"\.")
 
 @dataclass(frozen=True)
 class NumberFormat:
+    """How a file writes numbers: decimal comma or point, grouping and currency."""
+
     # None where nothing decides.
     decimal_comma: bool | None
     is_contested: bool = False
@@ -103,6 +105,8 @@ def _without(cells: pa.Array, group: str) -> pa.Array:
 
 
 class NumberEvidence:
+    """What a file's cells say of its number format."""
+
     def __init__(self, declared: bool | None) -> None:
         self._declared = declared
         self._point = self._comma = False

@@ -14,6 +14,8 @@ _USUAL_FROM_BYTES, _USUAL_UP_TO_COLUMNS = 1 << 18, 150
 
 
 class TypedCells:
+    """Whether all the cells seen so far of each column have the usual spelling of its type."""
+
     def __init__(self, typed: Mapping[int, DataType], file_bytes: int) -> None:
         self._typed = typed
         # As in a survey.

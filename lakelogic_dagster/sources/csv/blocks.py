@@ -36,6 +36,8 @@ _PROVERS = 4
 
 @dataclass
 class Block:
+    """Consecutive whole records of a CSV file, with the irregular ones taken out."""
+
     start: int
     proof: Prescan
     parts: list[bytes] = field(default_factory=list)
@@ -48,6 +50,8 @@ class Block:
 
 
 class Splitter:
+    """Cuts CSV text into blocks."""
+
     def __init__(
         self, dialect: Dialect, encoding: Encoding, plain_cells: Mapping[int, str] | None = None
     ) -> None:

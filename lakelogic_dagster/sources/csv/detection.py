@@ -22,6 +22,8 @@ _QUOTED = re.compile(rb'"[^"]*"')
 
 @dataclass(frozen=True)
 class CsvLayout:
+    """A CSV file's dialect, its columns, and where its records start."""
+
     dialect: Dialect
     names: tuple[str, ...]
     # Where the records start in the file's text.

@@ -25,6 +25,8 @@ Narrowed: TypeAlias = tuple[tuple[int, str], ...]
 
 @dataclass(frozen=True)
 class Prescan:
+    """What a pattern found in a block: the records that Arrow's parser might misread."""
+
     # The start and end of each line that is not shown to be a regular record. None if they are many.
     doubts: tuple[tuple[int, int], ...] | None
     # Whether the cells of the other lines match the patterns that were given.

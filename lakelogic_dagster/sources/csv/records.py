@@ -17,6 +17,8 @@ _SWALLOWED_LINES = 50
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a CSV file separates, quotes and escapes its cells."""
+
     delimiter: bytes
     quote: bytes = b'"'
     comment: bytes = b""

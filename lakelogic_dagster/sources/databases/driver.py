@@ -29,12 +29,14 @@ class Selected:
 
 @dataclass(frozen=True)
 class Result:
+    """A query's columns, and its rows in batches."""
+
     columns: Sequence[Selected]
     batches: Iterator[pa.RecordBatch]
 
 
 class Driver(ABC):
-    """It can be pickled, and holds no connection."""
+    """What each kind of database offers. It can be pickled, and holds no connection."""
 
     @property
     @abstractmethod

@@ -22,6 +22,8 @@ _NO_RESULT = "a formula has no stored result. Open the workbook in a spreadsheet
 
 @dataclass(frozen=True)
 class _SheetTable:
+    """Where a sheet has its header and its records."""
+
     sheet: str
     comment: str | None
     # How many of the sheet's rows are above the records.

@@ -10,6 +10,8 @@ _CODE = re.compile("%.")
 
 
 class DatedFolders:
+    """A pattern of landing folders, which tells the period of a file from its path."""
+
     def __init__(self, partition: SourcePartition) -> None:
         self._partition, self._format = partition, partition.format or ""
         self._codes = _CODE.findall(self._format)

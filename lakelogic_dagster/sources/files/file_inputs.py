@@ -19,6 +19,8 @@ from lakelogic_dagster.sources.read_options import ReadOptions
 
 
 class FileInput(ParquetInput):
+    """A file at one moment, on a disk or elsewhere."""
+
     def __init__(self, name: str, declared_format: str | None, folders: FolderColumns) -> None:
         # The name is the path, but for any personal value in it.
         self.name = self.path = name
@@ -124,7 +126,10 @@ class LocalFile(FileInput):
 
 
 class RemoteFile(FileInput):
-    """It is not downloaded until it is needed, so one that is known by its stamp costs nothing."""
+    """A file in a store or on the web.
+
+    It is not downloaded until it is needed, so one that is known by its stamp costs nothing.
+    """
 
     def __init__(
         self,

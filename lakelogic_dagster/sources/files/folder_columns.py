@@ -45,6 +45,8 @@ class SchemaWithFolders(InputSchema):
 
 @dataclass(frozen=True)
 class FolderColumns:
+    """The `name=value` folders above a file."""
+
     # Those that the source's path spells out. They may be anything, so only a field makes one a column.
     named: tuple[str, ...] = ()
     # Those that the search went through.

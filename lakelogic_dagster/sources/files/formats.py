@@ -28,6 +28,8 @@ __all__ = ["FileSchema", "RawFile", "detected_options", "inspect", "read", "reco
 
 
 class _FormatReader(Protocol):
+    """What the `reader` module of each file format has."""
+
     def inspect(self, file: RawFile, read_options: ReadOptions, start: bytes, kind: str) -> InputSchema:
         """`start` is the file's first bytes, uncompressed."""
 
@@ -68,6 +70,8 @@ _NOT_READ = {
 
 @dataclass(frozen=True, kw_only=True)
 class FileSchema(InputSchema):
+    """A file's columns, with its format and how its cells are normalized."""
+
     kind: str
     # As its reader has it, before any cell is respelled.
     own: InputSchema

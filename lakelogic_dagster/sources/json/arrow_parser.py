@@ -128,6 +128,8 @@ def _is_json(datatype: DataType) -> bool:
 
 
 class ShapeReader:
+    """Reads the JSON records that match the shape seen so far with Arrow's parser."""
+
     def __init__(
         self, shape: DataType, flattening: Flattening, targets: Mapping[str, DataType], flags: frozenset[str]
     ) -> None:

@@ -166,6 +166,8 @@ class _Outline(_Walk):
 
 @dataclass(frozen=True)
 class FirstObject:
+    """Looks at a JSON document's first object, to find the list that has the records."""
+
     records_at: str | None = None
     spans_lines: bool = False
 

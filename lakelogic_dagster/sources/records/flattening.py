@@ -18,6 +18,8 @@ Columns = tuple[tuple[str, DataType], ...]
 
 @dataclass(frozen=True)
 class Flattening:
+    """Which objects are opened into columns."""
+
     everything: bool = False
     chosen: frozenset[str] = frozenset()
     # A field that is declared under an object's own name wants it whole.

@@ -119,7 +119,10 @@ def _cells_by_column(decisions: Mapping[int, Decision]) -> dict[str, dict[int, C
 
 @dataclass(frozen=True)
 class Corrector:
-    """Takes the rows of one input, and gives them corrected and with the columns of `DECIDED`."""
+    """Applies corrections and discards.
+
+    Takes the rows of one input, and gives them corrected and with the columns of `DECIDED`.
+    """
 
     columns: tuple[SourceColumn, ...]
     index: int

@@ -23,6 +23,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class ReadSettings:
+    """How an input was read: its columns, dialect, and formats of numbers and dates."""
+
     # Spelled as in the record. `inferred` has the types that were found for columns of text.
     columns: Schema = field(default_factory=dict)
     inferred: Schema = field(default_factory=dict)

@@ -17,7 +17,7 @@ from lakelogic_dagster.sources.tables.delta import DataFile, TableInput
 
 
 class NumberRange(NamedTuple):
-    """Both ends are in it. A row without a number counts as 0."""
+    """A range of delivery numbers. Both ends are in it. A row without a number counts as 0."""
 
     low: int
     high: int
@@ -35,7 +35,7 @@ class _Segment(NamedTuple):
 
 
 class TableParts(Input):
-    """Records are numbered in that order, after `records_before`."""
+    """Some of a table's deliveries, in order. Records are numbered in that order, after `records_before`."""
 
     is_snapshot = True
 

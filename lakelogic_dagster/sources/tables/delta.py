@@ -54,6 +54,8 @@ _OUR_FILE = re.compile(r"part-\d{5,}-[0-9a-f]{32}\.parquet")
 
 @dataclass(frozen=True)
 class DataFile:
+    """One Parquet file of a table, as its log describes it."""
+
     # From the table's folder.
     name: str
     partition: dict[str, object]
@@ -75,6 +77,8 @@ class DataFile:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A Delta table at one version."""
+
     table: "DeltaTable"
     schema: Schema
     # Oldest first.

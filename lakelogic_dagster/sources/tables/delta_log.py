@@ -15,6 +15,8 @@ LOG_FOLDER = "_delta_log"
 
 @dataclass(frozen=True)
 class Commit:
+    """One entry of a Delta log."""
+
     actions: list[dict[str, Any]]
 
     def of_kind(self, kind: str) -> list[dict[str, Any]]:

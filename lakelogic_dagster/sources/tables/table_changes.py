@@ -17,6 +17,8 @@ class RewrittenError(Exception):
 
 @dataclass
 class TableChanges:
+    """What happened to a Delta table between two versions."""
+
     # The `add` actions that brought rows.
     added: list[dict[str, Any]] = field(default_factory=list)
     # After the table's name: why rows were not only added, and how another tool removed some.

@@ -41,6 +41,8 @@ class Environment:
 
 @dataclass
 class Scope:
+    """The columns, aliases and windows that a name can mean at one place in a query."""
+
     environment: Environment
     bind_subquery: Callable[[exp.Expr, Scope], NamedRelation]
     outer: Scope | None = None

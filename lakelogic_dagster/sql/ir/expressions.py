@@ -54,6 +54,8 @@ def node(cls: type[_N]) -> type[_N]:
 
 @node
 class Expr(Node):
+    """A typed expression."""
+
     type: DataType
 
     @property
@@ -144,6 +146,8 @@ class SortKey(Node):
 
 @node
 class Aggregate(Expr):
+    """A call of an aggregate or a window function."""
+
     op: str
     args: tuple[Expr, ...] = ()
     distinct: bool = False
@@ -174,6 +178,8 @@ class WindowFrame(Node):
 
 @node
 class Window(Expr):
+    """A function OVER a window."""
+
     function: Aggregate
     partition: tuple[Expr, ...] = ()
     order: tuple[SortKey, ...] = ()

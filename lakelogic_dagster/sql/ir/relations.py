@@ -12,6 +12,8 @@ Assignment: TypeAlias = tuple[Column, Expr]
 
 
 class Relation(Node):
+    """A query, as a tree of nodes."""
+
     @property
     def inputs(self) -> tuple[Relation, ...]:
         return tuple(value for value in self._values if isinstance(value, Relation))
@@ -67,6 +69,8 @@ class Relation(Node):
 
 @node
 class Scan(Relation):
+    """The rows of a table that is given to the engine by name."""
+
     table: str
     schema: tuple[Column, ...]
 
@@ -107,6 +111,8 @@ class Extend(Relation):
 
 @node
 class Project(Relation):
+    """Only these columns, each computed from the input's."""
+
     input: Relation
     outputs: tuple[Assignment, ...]
 

@@ -43,7 +43,7 @@ class GoodWrite:
 
 
 class Committer:
-    """Commits against the tables as they are when it is made."""
+    """Commits a load to both tables. Commits against the tables as they are when it is made."""
 
     def __init__(
         self,

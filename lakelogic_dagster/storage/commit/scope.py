@@ -19,6 +19,8 @@ from lakelogic_dagster.storage.tables.table import Partition, Target
 
 
 class TableScope:
+    """The part of a table that one run may change, with its ledger."""
+
     def __init__(
         self, contract: Contract, mode: LoadMode, target: Target, partition: str | None, is_refresh: bool
     ) -> None:

@@ -20,6 +20,8 @@ from lakelogic_dagster.storage.errors import writing
 
 @dataclass(frozen=True)
 class WrittenRows:
+    """The Parquet files that have a batch's good and quarantined rows."""
+
     good: Sequence[Path] = ()
     quarantine: Sequence[Path] = ()
 

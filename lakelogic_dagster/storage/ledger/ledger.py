@@ -95,6 +95,8 @@ class LogFile(NamedTuple):
 
 
 class TableFacts(NamedTuple):
+    """What the ledger records of the table as a whole."""
+
     last_number: int = 0
     # The grain and zone of its time partitions.
     calendar: str | None = None
@@ -132,6 +134,8 @@ class TableFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class Ledger:
+    """The record of a table's deliveries, and of the files of its change log."""
+
     entries: Mapping[int, LedgerEntry] = field(default_factory=dict)
     log_files: Mapping[str, LogFile] = field(default_factory=dict)
     # For each time partition, its latest commit.

@@ -27,6 +27,8 @@ _NOT_REPEATED = (
 
 
 class Timeline:
+    """The order and dates of a ledger's deliveries, as a table to join to the change log."""
+
     def __init__(
         self,
         ledger: Ledger,

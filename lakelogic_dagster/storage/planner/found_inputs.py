@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class FoundInputs(list[Input]):
+    """A run's inputs, with notes on how they were found."""
+
     # What their owner should know of the search.
     notes: tuple[str, ...] = ()
     # Whether the caller named one file or gave a frame, rather than a place to search.

@@ -20,6 +20,8 @@ REFRESH = "Run a full refresh"
 
 @dataclass(frozen=True)
 class LoadRequest:
+    """What a run asks of the load planner."""
+
     contract: Contract
     mode: LoadMode
     read_options: ReadOptions
@@ -45,6 +47,8 @@ class LoadRequest:
 
 @dataclass(frozen=True)
 class PlannedRead:
+    """A delivery that a load reads, and its entry in the ledger."""
+
     delivery: Delivery
     entry: LedgerEntry
     # Whether its records are new even where they equal earlier ones, so that no decision about those applies.
@@ -66,7 +70,10 @@ class Rewrite:
 
 @dataclass
 class LoadPlan:
-    """It is built up by the planner, on the ledger as it is before the load."""
+    """The deliveries to read and to drop.
+
+    It is built up by the planner, on the ledger as it is before the load.
+    """
 
     ledger: Ledger
     request: LoadRequest

@@ -18,6 +18,8 @@ _Item = tuple[int | None, int]
 
 
 class Upstream:
+    """A table that a contract reads, with its ledger if it is one of ours."""
+
     def __init__(self, source: TableInput, target: Target, is_complete: Callable[[], bool | None]) -> None:
         """`is_complete` asks its contract, for a ledger that is too old to say."""
         self._source, self._target, self._by_contract = source, target, is_complete

@@ -20,6 +20,8 @@ _LINEAGE = r'"(?:_upstream)?_lakelogic_\w+":(?:"(?:[^"\\]|\\.)*"|[^,}]*)'
 
 
 class Ages:
+    """When each active record first came into the quarantine."""
+
     def __init__(self, folder: Location, staying: Collection[str]) -> None:
         """A record in a new file takes its age from a file that is not among the `staying`."""
         held = pa.Table.from_batches([], _SCHEMA)

@@ -79,6 +79,8 @@ def is_open(rows: pa.Table) -> pa.Array:
 
 
 class Edit(ABC):
+    """A change to the rows of a quarantine, made a file at a time."""
+
     @abstractmethod
     def concerns(self, file: DataFile) -> bool:
         """False only if it changes no row there."""
@@ -139,6 +141,8 @@ class NewRows:
 
 @dataclass(frozen=True)
 class LoadEdit(Edit):
+    """What one load does to the rows that are already in the quarantine."""
+
     run_id: str
     now: datetime.datetime
     # The deliveries whose open rows go, or with `drops_all`, those of any.

@@ -32,6 +32,8 @@ def reason_name(error: str) -> str:
 
 @dataclass(frozen=True)
 class QuarantineEntry:
+    """One row of the quarantine."""
+
     COLUMNS: ClassVar = (
         *(columns.ID_COLUMN, columns.STATE_COLUMN, columns.ERRORS_COLUMN, columns.CATEGORIES_COLUMN),
         *(columns.SOURCE_COLUMN, columns.INPUT_COLUMN, columns.ROW_COLUMN, PARTITION_COLUMN),

@@ -40,7 +40,7 @@ _KIND = re.compile(KINDS)
 
 @dataclass
 class QuarantineStats:
-    """Of the active rows."""
+    """Counts of a quarantine. Of the active rows."""
 
     rows: int = 0
     # When the oldest was first quarantined.

@@ -51,6 +51,8 @@ _UNDO = re.compile(r"(\d+)-\d+\.parquet$")
 
 @dataclass(frozen=True)
 class QuarantineWrite:
+    """All that one commit does to the quarantine."""
+
     edit: edits.Edit
     added: Sequence[Path]
     schema: Schema
@@ -61,7 +63,7 @@ class QuarantineWrite:
 
 
 class QuarantineTable:
-    """The table as it was when it was opened."""
+    """A quarantine, open. The table as it was when it was opened."""
 
     def __init__(self, target: Target) -> None:
         self.table = target.open()

@@ -13,7 +13,7 @@ from lakelogic_dagster.sources.tables.delta import DataFile
 
 
 class DeliveryNumbers:
-    """A row without a number counts as `ADOPTED`. It can be pickled."""
+    """A set of delivery numbers. A row without a number counts as `ADOPTED`. It can be pickled."""
 
     def __init__(self, numbers: Iterable[int]) -> None:
         self._sorted = sorted(set(numbers))

@@ -18,6 +18,8 @@ from lakelogic_dagster.storage.tables.file_rows import Edit, FileFeed, FileRows
 
 @dataclass(frozen=True)
 class FileQueries:
+    """Runs relations over Parquet files on an engine."""
+
     engine: Engine
     scratch: Path
 

@@ -83,6 +83,8 @@ def rows_of_paths(files: Iterable[Path]) -> list[FileRows]:
 
 
 class FileFeed:
+    """Stored files as the rows that an engine reads."""
+
     position: tuple[str, ...] = (RECORD.name,)
     is_passing = False
 

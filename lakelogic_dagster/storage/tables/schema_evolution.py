@@ -12,6 +12,8 @@ from lakelogic_dagster.sources.values.python_values import storable
 
 @dataclass(frozen=True)
 class EvolvedSchema:
+    """A table's schema after a write, and the changes that its policy forbids."""
+
     schema: Schema
     # The changes that the policy does not allow, each in words.
     forbidden: tuple[str, ...] = ()

@@ -86,7 +86,10 @@ class TableChange:
 
 
 class Table(ABC):
-    """The table as it was when it was opened. A commit fails if another of ours has landed since."""
+    """A stored table.
+
+    The table as it was when it was opened. A commit fails if another of ours has landed since.
+    """
 
     # None until there is a table.
     schema: Schema | None

@@ -24,6 +24,8 @@ _SUMMED_AT_ONCE = 1 << 19
 
 @dataclass(frozen=True)
 class HistogramChange:
+    """The ranges of a watermark in which rows have appeared."""
+
     # The hashes of the values that occur more often than before. None if too many have changed to tell.
     grown: pa.Array | None
     is_empty: bool = False
@@ -35,6 +37,8 @@ class HistogramChange:
 
 @dataclass(frozen=True)
 class Histogram:
+    """The number of rows in each range of a watermark's values."""
+
     width: int
     # Those that are not empty.
     buckets: pa.Table

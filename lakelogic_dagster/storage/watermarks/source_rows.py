@@ -21,6 +21,8 @@ from lakelogic_dagster.storage.watermarks.histogram import hashed
 
 @dataclass(frozen=True)
 class SourceRows:
+    """One read of a source, with each row's watermark and hash."""
+
     source: Input
     input_schema: InputSchema
     # The watermark's.

@@ -16,6 +16,8 @@ _EARLIEST = (datetime.datetime(1, 1, 2) - EPOCH) / MICROSECOND
 
 @dataclass(frozen=True)
 class WatermarkState:
+    """What a load by watermark leaves for the next."""
+
     column: str
     # Tells whether fingerprints were made with the same secret.
     key_id: str

@@ -62,6 +62,8 @@ class Key:
 
 
 class PlanGoals:
+    """The conditions that one plan puts on a generated row."""
+
     def __init__(
         self,
         contract: Contract,

@@ -52,7 +52,10 @@ def steps_of(relation: Relation) -> Iterator[Relation]:
 
 
 class Inliner:
-    """`given` has the value of each source column. `tables` are the links that read the source too."""
+    """Spells columns in terms of the source's.
+
+    `given` has the value of each source column. `tables` are the links that read the source too.
+    """
 
     def __init__(
         self,

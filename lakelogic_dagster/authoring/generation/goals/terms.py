@@ -106,6 +106,8 @@ def substituted(
 
 
 class Calculator:
+    """Computes expressions over drawn rows."""
+
     def __init__(self) -> None:
         self.engine = PolarsEngine()
 

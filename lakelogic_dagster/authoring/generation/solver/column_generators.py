@@ -24,6 +24,8 @@ from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr, Literal
 
 @dataclass(frozen=True)
 class Limits:
+    """What the goals say of one variable alone."""
+
     values: ValueSet = PRESENT
     text: TextLimits = field(default_factory=TextLimits)
     pool: Pairs | None = None
@@ -87,7 +89,10 @@ def _is_like(first: DataType, second: DataType) -> bool:
 
 
 class ColumnGenerator:
-    """`room` is how many different values there must be. From `turn` on, values are taken in turn."""
+    """Draws one column.
+
+    `room` is how many different values there must be. From `turn` on, values are taken in turn.
+    """
 
     def __init__(
         self, variable: Variable, limits: Limits, *, rows: int, room: int = 0, turn: int | None = None

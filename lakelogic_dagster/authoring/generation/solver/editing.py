@@ -37,7 +37,7 @@ def _junk() -> pl.Series:
 
 
 class Editor(abc.ABC):
-    """Each method returns as many rows as it is given, in their order."""
+    """Changes drawn values. Each method returns as many rows as it is given, in their order."""
 
     def __init__(
         self, recipe: Callable[[Column], ColumnGenerator], calculator: Calculator, rng: RandomSource

@@ -28,6 +28,8 @@ _INFINITY = float("inf")
 
 
 class Repair(Editor):
+    """Changes drawn values until a condition is true, or false."""
+
     def force(self, condition: Expr, truth: bool, rows: pl.DataFrame) -> pl.DataFrame:
         if not variables_in(condition):
             return rows

@@ -27,7 +27,10 @@ _SLACK = 4
 
 
 class Solver:
-    """`turn` is the number of rows that have had their keys already, or None to draw keys at random."""
+    """Draws rows that meet conditions.
+
+    `turn` is the number of rows that have had their keys already, or None to draw keys at random.
+    """
 
     def __init__(
         self,

@@ -17,6 +17,8 @@ from lakelogic_dagster.datatypes import BOOLEAN, DATE, FLOAT, INT64, TEXT, TIMES
 
 @dataclass(frozen=True)
 class NameHint:
+    """What a column's name suggests of its type and values."""
+
     # The type that such a column has, where nothing else says.
     type: DataType = TEXT
     # Patterns for its text, the most believable first.

@@ -22,6 +22,8 @@ _PATH_STEP = re.compile(r'\."([^"]+)"|\.([^.\[]+)|\[([0-9]+)\]')
 
 @dataclass(frozen=True)
 class NestedValue:
+    """A value that a step takes out of a column, as by a JSON path."""
+
     whole: Column
     kind: Literal["json", "pattern", "member", "element"]
     # The path, the pattern, the member's name, or what separates the elements.
@@ -44,6 +46,8 @@ class NestedValue:
 
 
 class NestedValues:
+    """The values that steps take out of columns, and the columns put together from them."""
+
     def __init__(self) -> None:
         self.columns: dict[NestedValue, Column] = {}
         # The patterns of an `extraction`. Any other may take a piece of a value with rules of its own.

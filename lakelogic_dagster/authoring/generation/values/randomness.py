@@ -15,6 +15,8 @@ _AT_ONCE = 1 << 24
 
 
 class RandomSource:
+    """Seeded random numbers, a column at a time."""
+
     def __init__(self, *seed: object) -> None:
         self._random = random.Random(repr(seed))
 

@@ -56,7 +56,7 @@ _NOTHING = _Words(("",))
 
 @dataclass(frozen=True)
 class Sampler:
-    """`stretch` is how often an open repetition may go beyond its least."""
+    """Draws texts that match a pattern. `stretch` is how often an open repetition may go beyond its least."""
 
     pattern: str
     stretch: int = 6

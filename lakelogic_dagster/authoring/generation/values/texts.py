@@ -77,7 +77,7 @@ def spelled(dates: pl.Series, layout: tuple[Call, ...], rng: RandomSource) -> pl
 
 
 class TextGenerator:
-    """`room` is how many different texts there must be, if the limits allow them."""
+    """Draws texts. `room` is how many different texts there must be, if the limits allow them."""
 
     def __init__(self, name: str, limits: TextLimits, *, rows: int, room: int) -> None:
         self._name, self._limits, self._room = name, limits, room

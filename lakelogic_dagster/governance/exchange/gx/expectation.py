@@ -31,6 +31,8 @@ def origin_of(written: object) -> str:
 
 
 class Expectation:
+    """One expectation of a Great Expectations suite."""
+
     def __init__(self, written: object, parameters: Mapping[str, Any]) -> None:
         self.origin, self.entries = origin_of(written), Entries(written)
         self.type = self.entries.name("expectation_type", "type")

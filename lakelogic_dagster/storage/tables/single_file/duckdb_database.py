@@ -32,6 +32,8 @@ _LOCKS: dict[Path, _DatabaseLock] = {}
 
 @dataclass(frozen=True)
 class Database:
+    """A DuckDB file, which runs open one at a time."""
+
     file: Path
     # How a `DuckDBResource` opens it. A process has a file open with one set of settings only.
     connect: ConnectDuckDB | None = field(default=None, compare=False)
