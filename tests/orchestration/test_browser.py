@@ -1,4 +1,4 @@
-"""The example in a real Dagster web server. SCREENSHOTS=docs/images also saves the README's pictures."""
+"""The example in a real Dagster web server."""
 
 import contextlib
 import os
@@ -103,13 +103,6 @@ def metadata(page, key):
     return page.locator("tr").filter(has=page.get_by_text(key, exact=True)).first.locator("> td").last
 
 
-def save(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        assert str(Path.cwd()) not in page.inner_text("body")
-        page.wait_for_timeout(3000)
-        page.screenshot(path=ROOT / folder / name, clip={"x": 240, "y": 0, "width": 1260, "height": 1060})
-
-
 def test_a_run_launched_in_the_ui_shows_its_counts_and_a_failed_check(address, page):
     header = next(Path("contracts/landing/orders").glob("*.csv")).read_text().splitlines()[0]
     orders = [f"ORD-2{number:05},7,2025-03-06 10:00:00,MUG-01,1,12.50,placed," for number in range(39)]
@@ -126,7 +119,6 @@ def test_a_run_launched_in_the_ui_shows_its_counts_and_a_failed_check(address, p
     expect(page.locator("a[href*='bronze_orders.yaml']")).to_be_visible()
     page.get_by_text("Columns", exact=True).click()
     expect(page.get_by_text("Unsynced")).to_have_count(0, timeout=10_000)
-    save(page, "quarantine.png")
     sample = metadata(page, "sample").locator("table")
     expect(sample.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
     assert sample.locator("img, a, b, em").count() == 0
@@ -136,4 +128,3 @@ def test_a_run_launched_in_the_ui_shows_its_counts_and_a_failed_check(address, p
     expect(page.get_by_text('"customer_id" IS NOT NULL')).to_be_visible()
     expect(page.get_by_text("Evaluation result").locator("..")).to_contain_text("Failed")
     expect(page.locator("canvas").first).to_be_visible()
-    save(page, "check.png")
