@@ -46,7 +46,7 @@ class RowCountChange:
 class Stage:
     """A part of a plan. `query` is evaluated once, and the other relations read its result."""
 
-    ledger: RowCountChange
+    row_count: RowCountChange
     query: Relation
     # One row: rows; those removed, quarantined and failing the schema; then failed and skipped per tally.
     counts: Relation

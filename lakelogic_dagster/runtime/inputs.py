@@ -3,7 +3,6 @@
 import contextlib
 import os
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.sections.partitions import TimeWindow
@@ -20,13 +19,14 @@ from lakelogic_dagster.sources.files.dated_folders import DatedFolders
 from lakelogic_dagster.sources.files.file_inputs import FileInput
 from lakelogic_dagster.sources.files.pii_folders import hide_folders
 from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.tables.delta import TableInput, open_snapshot
 from lakelogic_dagster.sources.tables.partition_slice import slice_of
 from lakelogic_dagster.storage.lake import Lake
+from lakelogic_dagster.storage.maintenance.landing import was_taken_away
 from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
-
-if TYPE_CHECKING:
-    from lakelogic_dagster.sources.tables.delta import TableInput
-    from lakelogic_dagster.storage.tables.table import Target
+from lakelogic_dagster.storage.planner.upstream import Upstream
+from lakelogic_dagster.storage.tables.delta.table import DeltaTarget
+from lakelogic_dagster.storage.tables.table import Target
 
 
 def source_faults(contract: Contract) -> list[Fault]:
@@ -90,8 +90,6 @@ def _of_source(
     if source.partition and source.partition.format:
         return _in_dated_folders(contract, DatedFolders(source.partition), lake, partition)
     if clean_up_of(contract):
-        from lakelogic_dagster.storage.maintenance.landing import was_taken_away
-
         place = locate(source.path, contract.resolve("."), lake.storage_options, SourceError)
         if was_taken_away(place):
             return FoundInputs()
@@ -162,9 +160,6 @@ def _found(
         return web_input(url, file_format, owner, lake, is_own=not detects)
     place = locate(written, folder, lake.storage_options, SourceError)
     if file_format == "delta" or (detects and _has_delta_log(place)):
-        from lakelogic_dagster.sources.tables.delta import TableInput, open_snapshot
-        from lakelogic_dagster.storage.tables.delta.table import DeltaTarget
-
         place = place.resolved()
         if snapshot := open_snapshot(place, SourceError):
             return _table(TableInput(str(place), place, snapshot), DeltaTarget(place), None, project)
@@ -175,9 +170,8 @@ def _found(
 
 
 def _table(
-    source: "TableInput", target: "Target", producer: Contract | None, project: ContractProject
+    source: TableInput, target: Target, producer: Contract | None, project: ContractProject
 ) -> FoundInputs:
-    from lakelogic_dagster.storage.planner.upstream import Upstream
 
     found = FoundInputs([source])
     found.upstream = Upstream(source, target, lambda: _is_complete(producer, project))

@@ -1,7 +1,5 @@
 """Finding inputs where only the ledger can say what a name means."""
 
-from typing import TYPE_CHECKING
-
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.locations import Location
 from lakelogic_dagster.plan.checks.post_ingestion import clean_up_of
@@ -10,14 +8,12 @@ from lakelogic_dagster.sources.files.finding import NotInStore, Parts, find_file
 from lakelogic_dagster.sources.inputs import Input
 from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.storage.lake import Lake
+from lakelogic_dagster.storage.ledger import manifests
+from lakelogic_dagster.storage.ledger.ledger import Ledger
 from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 
-if TYPE_CHECKING:
-    from lakelogic_dagster.storage.ledger.ledger import Ledger
 
-
-def _ledger(contract: Contract, lake: Lake) -> "Ledger":
-    from lakelogic_dagster.storage.ledger import manifests
+def _ledger(contract: Contract, lake: Lake) -> Ledger:
 
     table = lake.targets(contract).good.open()
     try:

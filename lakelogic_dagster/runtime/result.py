@@ -65,5 +65,5 @@ class ValidationResult:
         return self._outcome.report.trace
 
     def summary(self) -> str:
-        """The ledger, the shares passed and quarantined, and the rows per reason."""
+        """The row counts, the shares passed and quarantined, and the rows per reason."""
         return self._outcome.report.summary()

@@ -20,6 +20,7 @@ from lakelogic_dagster.runtime.publish.gated_rows import outdated_rows
 from lakelogic_dagster.runtime.publish.load import Load, for_load, for_table
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite, private_staging, stage
 from lakelogic_dagster.runtime.publish.table_schema import TableSchema, earlier_columns
+from lakelogic_dagster.runtime.replay.late_parents import release_waiting
 from lakelogic_dagster.runtime.report.gates import closed_gates
 from lakelogic_dagster.runtime.report.report import Report, TraceStep
 from lakelogic_dagster.runtime.run import Run
@@ -43,6 +44,8 @@ _ATTEMPTS = 20
 
 
 class TableRun:
+    """Plans, stages and commits the loads of one run, and tries again after a conflict."""
+
     def __init__(self, run: Run, targets: Targets) -> None:
         self._run, self._targets = run, targets
         self._contract = run.contract = targets.redirected or run.own_contract
@@ -74,7 +77,6 @@ class TableRun:
             return report
         if not (rules := rules_on_parents(self._contract)):
             return report
-        from lakelogic_dagster.runtime.replay.late_parents import release_waiting
 
         return release_waiting(self._run, self._targets, rules, self._last[1], report)
 

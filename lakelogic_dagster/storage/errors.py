@@ -11,6 +11,8 @@ from lakelogic_dagster.locations import Location
 
 
 class CommitConflictError(StorageError):
+    """Another run has committed since the table was opened."""
+
     def __init__(self, table: object) -> None:
         super().__init__(table)
 

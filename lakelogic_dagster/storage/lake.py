@@ -21,12 +21,15 @@ from lakelogic_dagster.errors import ContractError, StorageError
 from lakelogic_dagster.locations import LocalLocation, Location, locate
 from lakelogic_dagster.plan.checks.targets import destinations, format_faults, store_faults
 from lakelogic_dagster.sources.databases import ConnectDuckDB
+from lakelogic_dagster.storage.tables.delta.table import DeltaTarget
 from lakelogic_dagster.storage.tables.single_file.duckdb_database import Database
+from lakelogic_dagster.storage.tables.single_file.duckdb_tables import DuckDBTarget
+from lakelogic_dagster.storage.tables.single_file.file_tables import CsvTarget, ParquetTarget
+from lakelogic_dagster.storage.tables.table import Target
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-    from lakelogic_dagster.storage.tables.table import Target
 
 _DATABASE = "lake.duckdb"
 
@@ -112,8 +115,6 @@ class Lake:
         return targets
 
     def _targets(self, contract: Contract) -> Targets:
-        from lakelogic_dagster.storage.tables.delta.table import DeltaTarget
-        from lakelogic_dagster.storage.tables.single_file.duckdb_tables import DuckDBTarget
 
         names, start = (contract.name, contract.quarantine_name), contract.resolve(".")
         good, quarantine = (
@@ -134,10 +135,6 @@ class Lake:
         return Targets(good, quarantine, self)
 
     def _target(self, destination: Destination, name: str, start: Path) -> Target:
-        # A run that touches no table starts without the formats and their libraries.
-        from lakelogic_dagster.storage.tables.delta.table import DeltaTarget
-        from lakelogic_dagster.storage.tables.single_file.duckdb_tables import DuckDBTarget
-        from lakelogic_dagster.storage.tables.single_file.file_tables import CsvTarget, ParquetTarget
 
         if destination.format == "duckdb":
             database = self._database(destination.path, start)

@@ -5,6 +5,8 @@ import pytest
 from support import contract_of, write
 from support.orchestration import definitions, launch
 
+from lakelogic_dagster import DataProcessor
+
 PII = {"type": "string", "pii": True}
 
 
@@ -36,6 +38,16 @@ def test_the_asset_page_has_a_sentence_the_rules_constraints_and_a_link():
         .code_references[0]
         .file_path.endswith("contracts/sample.yaml")
     )
+
+
+def test_the_sample_shows_harmless_fields_of_rows_that_the_command_line_loaded():
+    defs = definitions(
+        landed("id,mail\n-7,a@example.com\n", {"id": "integer", "mail": PII}, {"odd": "id > 0"})
+    )
+    DataProcessor("contracts/sample.yaml").run_source(materialize=True)
+    (event,) = launch(defs).result.asset_materializations_for_node("sample")[-1:]
+    shown = event.metadata["sample"].value
+    assert "7" in shown and "undeclared: mail" in shown and "example" not in shown
 
 
 def test_the_code_version_changes_with_what_the_contract_says():

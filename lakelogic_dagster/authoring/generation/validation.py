@@ -63,7 +63,7 @@ class RowResults:
         return {tally.name for tally in (*self.tallies, *self.untraced)}
 
     def note(self, stage: Stage, result: pl.DataFrame) -> None:
-        causes: list[Tally | str] = [*stage.tallies, stage.ledger.step or ""]
+        causes: list[Tally | str] = [*stage.tallies, stage.row_count.step or ""]
         for cause, flag in zip(causes, [*stage.failed, stage.is_removed], strict=True):
             if flag == ops.FALSE or (hit := result.select(lower(flag)).to_series()).sum() == 0:
                 continue

@@ -71,7 +71,7 @@ class _OnFields(Section):
 
 
 class EachField(_OnFields, RowLabels):
-    pass
+    """A shorthand that makes one rule for each field that it names."""
 
 
 class AcceptedValues(RowLabels):

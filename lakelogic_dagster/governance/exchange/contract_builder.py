@@ -21,6 +21,8 @@ _KEY_PART = re.compile(r"\[([0-9]+)\]|([^.\[]+)")
 
 
 class ContractBuilder:
+    """Builds an imported contract, and lists what could not be carried over."""
+
     def __init__(self, dataset: str, sample: ContractDraft | None) -> None:
         """`sample` was inferred from the data, and gives the source and the types that the file does not."""
         self.document: dict[str, Any] = {"version": "1.0.0", "dataset": dataset}

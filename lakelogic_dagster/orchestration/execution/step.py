@@ -41,6 +41,8 @@ Written = dict[dg.AssetKey, dict[str, Any]]
 
 
 class ContractStep:
+    """Runs one contract inside a Dagster step, and yields the events that report it."""
+
     def __init__(
         self, contract: Contract, graph: AssetGraph, checks: AssetChecks, context: dg.AssetExecutionContext
     ) -> None:
@@ -164,7 +166,9 @@ class ContractStep:
     def _materializations(self, outcome: RunOutcome, targets: Targets, last: LastBatch) -> Iterator[Any]:
         good, selected = self._graph.keys(self._contract)[0], self._context.selected_asset_keys
         privacy = Privacy.recalled(targets.quarantine)
-        if outcome.report.counts.source and self._contract.quarantine.enabled:
+        # After a load outside Dagster nothing is saved. Files bring no labels, so any plan of them will do.
+        is_first = privacy == Privacy() and not (self._function or self._contract.source.is_snapshot)
+        if (outcome.report.counts.source or is_first) and self._contract.quarantine.enabled:
             known, privacy = privacy, Privacy.of(self._contract, outcome.plan, self._harmless)
             if privacy != known:
                 privacy.keep(targets.quarantine)

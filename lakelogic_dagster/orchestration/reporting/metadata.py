@@ -88,9 +88,11 @@ def _batch(report: Report) -> dict[str, Any]:
     }
     if reasons := report.reasons():
         metadata["reasons"] = _reason_table(reasons)
-    if report.ledger:
+    if report.row_count_steps:
         keys = ("step", "rows_in", "added", "removed", "quarantined", "rows_out")
-        metadata["ledger"] = records(keys, ([getattr(step, key) for key in keys] for step in report.ledger))
+        metadata["ledger"] = records(
+            keys, ([getattr(step, key) for key in keys] for step in report.row_count_steps)
+        )
     return metadata
 
 

@@ -114,7 +114,7 @@ class SideOutputs:
         own = {**change_log_columns.ORIGIN, change_log_columns.KIND: TEXT}
         self.schemas[QUARANTINED_KEYS] = {**{name: good[name].type for name in names}, **own}
         for stage, outputs in zip(stages, self.of_stage, strict=True):
-            is_discard = stage.ledger.step == DISCARDED
+            is_discard = stage.row_count.step == DISCARDED
             if stage.is_bad == ops.FALSE and not is_discard:
                 continue
             key = [self._key_at(stage, name, good[name]) for name in names]

@@ -56,7 +56,7 @@ class RejectedRows:
         bookkeeping |= {PARTITION_COLUMN: TEXT} if flow.contract.is_partitioned else {}
         self._undated = stages[: flow.stages_without_partition]
         self.quarantine_schema = self._schema(
-            [one for one in stages if one.ledger.splits and not drops], bookkeeping
+            [one for one in stages if one.row_count.splits and not drops], bookkeeping
         )
         self.tracking: Schema = {DELIVERY_COLUMN: INT64} if flow.stamp.load else {}
         is_replay = flow.shape.decided and flow.shape.decided.is_replay
@@ -90,7 +90,7 @@ class RejectedRows:
     def removed(self, stage: FinishedStage) -> Relation | None:
         if stage.is_removed == ops.FALSE:
             return None
-        values = (ops.lit(stage.ledger.step or ""), source_name(stage, self._shape), _record(stage))
+        values = (ops.lit(stage.row_count.step or ""), source_name(stage, self._shape), _record(stage))
         own = dict(zip(_REMOVAL, values, strict=True))
         if self._shape.decided and self._shape.decided.is_replay:
             own |= {INPUT_COLUMN: self._input_id(stage), PART_COLUMN: stage.part}

@@ -106,7 +106,7 @@ def _stage(
     counted = rows.group([], [ops.COUNT_ROWS, *aggregates.values()])
     counts = [counted[aggregates[flag]] if flag in aggregates else ops.lit(0) for flag in flags]
     return Stage(
-        ledger=stage.ledger,
+        row_count=stage.row_count,
         query=stage.query,
         counts=rows.select([counted[ops.COUNT_ROWS], *counts]),
         tallies=tuple(verdict.tally for verdict in stage.verdicts),

@@ -62,6 +62,8 @@ def consumer_checks(flow: Flow, published: Mapping[str, Column], labels: Labels)
 
 
 class _Binder:
+    """Compiles one consumer's contract against the producer's columns."""
+
     def __init__(
         self, consumer: ConsumerContract, offer: ProducerSchema, published: Mapping[str, Column], flow: Flow
     ) -> None:

@@ -13,7 +13,7 @@ from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory, NamedRelati
 from lakelogic_dagster.sql.ir.expressions import Aggregate, Column, Expr, SortKey, Window
 from lakelogic_dagster.sql.ir.relations import Relation, Scan, Sort
 
-# The ledger's names for the rows that were discarded in quarantine, and for those that a replay leaves alone.
+# The trace's names for the rows that were discarded in quarantine, and for those that a replay leaves alone.
 DISCARDED, NOT_REPLAYED = "discarded", "not replayed"
 
 
@@ -55,7 +55,7 @@ class Duplicates:
 class FinishedStage:
     """A finished stage, before its outputs are chosen. Its expressions read the query's result."""
 
-    ledger: RowCountChange
+    row_count: RowCountChange
     query: Relation
     columns: dict[str, Column]
     carried: dict[str, Column]
@@ -108,7 +108,7 @@ class Stages:
 
     def _begin(self, columns: tuple[Column, ...]) -> None:
         self.rows = Builder(Scan(ROWS, columns), self.names)
-        self._ledger = RowCountChange()
+        self._row_count = RowCountChange()
         self._order: tuple[SortKey, ...] = ()
 
     @property
@@ -126,11 +126,11 @@ class Stages:
         return self._made_from is None
 
     def note_column_step(self, name: str) -> None:
-        ledger = self._ledger
-        if ledger.step:
-            self._ledger = replace(ledger, after=(*ledger.after, name))
+        row_count = self._row_count
+        if row_count.step:
+            self._row_count = replace(row_count, after=(*row_count.after, name))
         else:
-            self._ledger = replace(ledger, before=(*ledger.before, name))
+            self._row_count = replace(row_count, before=(*row_count.before, name))
 
     def claim(self, step: str, *, reshapes: bool = False) -> None:
         """Give a step a stage of its own, so that its rows are counted apart.
@@ -139,9 +139,9 @@ class Stages:
         """
         if reshapes and self.verdicts:
             self.split()
-        elif self._ledger.step:
+        elif self._row_count.step:
             self.remove(ops.FALSE)
-        self._ledger = replace(self._ledger, step=step, reshapes=reshapes)
+        self._row_count = replace(self._row_count, step=step, reshapes=reshapes)
 
     def remove(self, condition: Expr, keeping: Sequence[Column] = ()) -> None:
         """End the stage, without the rows that meet a condition. Verdicts so far travel on."""
@@ -169,7 +169,7 @@ class Stages:
             alike = (*self._position_columns, *(column for column in values if not column.type.is_nested))
             copy = self.window(Aggregate(INT64, "row_number"), alike)
             siblings = self.window(ops.COUNT_ROWS, self._position_columns) if self.carried else None
-        self._ledger = replace(self._ledger, splits=True)
+        self._row_count = replace(self._row_count, splits=True)
         flags = [is_bad, *filter(None, (copy, siblings))]
         return self._closed(flags, verdicts=verdicts, is_bad=is_bad, copy=copy, siblings=siblings)
 
@@ -225,7 +225,7 @@ class Stages:
         query, columns = self.rows.keep(needed), dict(self.columns)
         part = exploded_rows.part_of(self.levels, self.carried)
         return FinishedStage(
-            self._ledger,
+            self._row_count,
             query,
             columns,
             self.carried,

@@ -15,9 +15,9 @@ from lakelogic_dagster.plan.steps import aggregating, columns, joining, multiply
 class StepKind:
     """An entry in the table of steps: how to apply one, and what it does to the columns."""
 
-    # `columns` changes no row count. `rows` is a line of the ledger. `query` also puts out rows of its own.
+    # `columns` changes no row count. `rows` has its rows counted. `query` also puts out rows of its own.
     changes: Literal["columns", "rows", "query"]
-    # Takes the flow and the step's settings; one that changes rows also takes its name in the ledger.
+    # Takes the flow and the step's settings; one that changes rows also takes its name in the trace.
     apply: Callable[..., None]
     # Whether a column that it writes in place is still the same value, only better spelled.
     repairs: bool = False

@@ -26,6 +26,8 @@ def uses_watermark(contract: Contract) -> bool:
 
 @dataclass(frozen=True)
 class Deduplication:
+    """A deduplication step's keys and order, whichever way the contract spells it."""
+
     # Empty where whole rows are compared.
     on: tuple[str, ...]
     sort_by: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""From an evaluation's totals to a report: the ledger, the rules' outcomes and the trace."""
+"""From an evaluation's totals to a report: the row counts, the rules' outcomes and the trace."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -37,8 +37,8 @@ def findings(blank: Report, compiled: CompiledBatch, evaluation: Evaluation) -> 
             elif totals.failed[tally]:
                 schema_failures[tally.name] += totals.failed[tally]
         trace += _steps(totals, trace[-1].rows_out)
-        exposed = totals.rows if totals.stage.ledger.reshapes else exposed
-        exposed -= totals.removed if totals.stage.ledger.step == time_partition.STEP else 0
+        exposed = totals.rows if totals.stage.row_count.reshapes else exposed
+        exposed -= totals.removed if totals.stage.row_count.step == time_partition.STEP else 0
         if totals.quarantined:
             share_passed *= 1 - Fraction(totals.quarantined, max(exposed, totals.quarantined))
             exposed -= totals.quarantined
@@ -85,17 +85,17 @@ def _without_rows(outcomes: list[ConsumerOutcome]) -> tuple[ConsumerOutcome, ...
 
 def _steps(totals: StageTotals, rows_in: int) -> Iterator[TraceStep]:
     """A stage's steps are computed together, so one of them has the time of all."""
-    ledger, runner = totals.stage.ledger, f"on {totals.runner}"
-    together = f"computed with {ledger.step or 'validate'}"
+    row_count, runner = totals.stage.row_count, f"on {totals.runner}"
+    together = f"computed with {row_count.step or 'validate'}"
     left = totals.rows - totals.removed
-    yield from (TraceStep(name, rows_in, rows_in, 0.0, together) for name in ledger.before)
-    if ledger.step:
-        change = totals.rows - rows_in if ledger.reshapes else 0
+    yield from (TraceStep(name, rows_in, rows_in, 0.0, together) for name in row_count.before)
+    if row_count.step:
+        change = totals.rows - rows_in if row_count.reshapes else 0
         added, removed = max(change, 0), max(-change, 0) + totals.removed
-        yield TraceStep(ledger.step, rows_in, left, totals.seconds, runner, added=added, removed=removed)
-        yield from (TraceStep(name, left, left, 0.0, together) for name in ledger.after)
-    if ledger.splits:
-        rows, seconds, detail = (left, 0.0, together) if ledger.step else (rows_in, totals.seconds, runner)
+        yield TraceStep(row_count.step, rows_in, left, totals.seconds, runner, added=added, removed=removed)
+        yield from (TraceStep(name, left, left, 0.0, together) for name in row_count.after)
+    if row_count.splits:
+        rows, seconds, detail = (left, 0.0, together) if row_count.step else (rows_in, totals.seconds, runner)
         yield TraceStep(
             "validate", rows, left - totals.quarantined, seconds, detail, quarantined=totals.quarantined
         )

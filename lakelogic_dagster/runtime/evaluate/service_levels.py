@@ -6,7 +6,6 @@ import datetime
 import time
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.sections.fields import FieldDefinition, Model
@@ -25,9 +24,9 @@ from lakelogic_dagster.sources.batch.batch import Batch
 from lakelogic_dagster.sources.inputs import Delivery
 from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.storage.errors import writing
-
-if TYPE_CHECKING:
-    from lakelogic_dagster.storage.tables.table import Table, Target
+from lakelogic_dagster.storage.ledger import manifests
+from lakelogic_dagster.storage.tables.file_rows import FileRows, FilesInput
+from lakelogic_dagster.storage.tables.table import Table, Target
 
 # These nearly always show that a table is fresh, and spare reading the rest.
 _LATEST_FILES = 16
@@ -53,7 +52,6 @@ def with_service_levels(
 
 def table_freshness(contract: Contract, engine: Engine, target: Target) -> DatasetOutcome:
     """Its value is the age in seconds, if there is one and it may be shown."""
-    from lakelogic_dagster.storage.ledger import manifests
 
     level, rule = contract.service_levels.freshness, service_levels(contract)["freshness"]
     assert level is not None
@@ -76,7 +74,6 @@ def table_freshness(contract: Contract, engine: Engine, target: Target) -> Datas
 def _newest_row(
     contract: Contract, engine: Engine, table: Table, field: str, rule: PlannedDatasetRule
 ) -> DatasetOutcome:
-    from lakelogic_dagster.storage.tables.file_rows import FileRows, FilesInput
 
     columns = table.schema or {}
     schema = {name: columns[name] for name in matches(field, columns)[:1]}

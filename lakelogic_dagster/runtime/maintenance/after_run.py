@@ -32,7 +32,10 @@ from lakelogic_dagster.storage.tables.table import Table
 
 
 class AfterRun:
-    """Made before the run, so that what it could not do is refused while nothing is written."""
+    """Clears landing files and compacts.
+
+    Made before the run, so that what it could not do is refused while nothing is written.
+    """
 
     def __init__(self, contract: Contract, targets: Targets, *, full_refresh: bool) -> None:
         self._contract, self._targets = contract, targets

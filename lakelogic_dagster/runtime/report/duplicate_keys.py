@@ -5,6 +5,7 @@ from typing import Any
 
 from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
 from lakelogic_dagster.runtime.report.outcomes import DatasetOutcome
+from lakelogic_dagster.sources.cells.pii_detection import personal_among
 
 # What follows this in a detail has values of rows.
 _EXAMPLES = ", such as "
@@ -35,8 +36,6 @@ def without_examples(text: str, outcomes: Sequence[DatasetOutcome]) -> str:
 
 
 def _described(example: Sequence[Any], is_personal: bool, name_of: Callable[[Any], str]) -> str:
-    # Only a run that fails pays for the patterns.
-    from lakelogic_dagster.sources.cells.pii_detection import personal_among
 
     count, first, last, *key = example
     values = list(map(str, key))

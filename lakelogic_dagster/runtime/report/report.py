@@ -6,13 +6,11 @@ from collections import Counter
 from dataclasses import asdict, astuple, dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lakelogic_dagster.runtime.report.outcomes import ConsumerOutcome, DatasetOutcome, RuleOutcome
 from lakelogic_dagster.sources.skipped_lines import SkippedLines
-
-if TYPE_CHECKING:
-    from lakelogic_dagster.storage.ledger.run_history import RunRecord
+from lakelogic_dagster.storage.ledger.run_history import RunRecord
 
 __all__ = [
     "ConsumerOutcome",
@@ -130,7 +128,7 @@ class Report:
     trace: tuple[TraceStep, ...] = ()
 
     @property
-    def ledger(self) -> list[TraceStep]:
+    def row_count_steps(self) -> list[TraceStep]:
         """The steps that changed the number of rows."""
         return [step for step in self.trace if step.added or step.removed or step.quarantined]
 
@@ -184,8 +182,7 @@ class Report:
             trace=(*earlier.trace, *self.trace),
         )
 
-    def as_record(self) -> "RunRecord":
-        from lakelogic_dagster.storage.ledger.run_history import RunRecord
+    def as_record(self) -> RunRecord:
 
         return RunRecord(
             run_id=self.run_id,
@@ -261,7 +258,7 @@ class Report:
             lines.append(f"  {percent(1 - ratio)} passed, {percent(ratio)} quarantined")
         if skipped := ", ".join(self.skipped_lines.notes()):
             lines.append(f"  {skipped}")
-        for step in (step for step in self.ledger if not step.quarantined):
+        for step in (step for step in self.row_count_steps if not step.quarantined):
             changes = [
                 f"{count:,} {word}"
                 for count, word in ((step.added, "added"), (step.removed, "removed"))

@@ -60,6 +60,8 @@ _TYPE_GIVING = ("number", "instant", "list")
 
 @dataclass(frozen=True)
 class Function:
+    """An entry in the table of SQL functions."""
+
     signature: str
     aliases: tuple[str, ...]
     kind: Literal["scalar", "aggregate", "window"]

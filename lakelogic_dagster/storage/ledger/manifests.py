@@ -43,6 +43,8 @@ def _fetch(table: Table, name: str) -> bytes | None:
 
 
 class DamagedError(StorageError):
+    """A stored ledger cannot be read."""
+
     def __init__(self, record: object) -> None:
         super().__init__(record)
 

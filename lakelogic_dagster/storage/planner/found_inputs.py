@@ -1,12 +1,9 @@
 """The inputs of a run, with what is known of where they were found."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from lakelogic_dagster.sources.inputs import Input
-
-if TYPE_CHECKING:
-    from lakelogic_dagster.storage.planner.upstream import Upstream
+from lakelogic_dagster.storage.planner.upstream import Upstream
 
 
 class FoundInputs(list[Input]):
@@ -21,7 +18,7 @@ class FoundInputs(list[Input]):
     # Files in dated folders that are not read, each with the setting that keeps it out.
     passed_over: Sequence[tuple[Input, str]] = ()
     # Where the one input is a table.
-    upstream: "Upstream | None" = None
+    upstream: Upstream | None = None
 
     @classmethod
     def handed_in(cls, inputs: Sequence[Input]) -> "FoundInputs":

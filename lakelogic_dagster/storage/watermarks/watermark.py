@@ -36,6 +36,8 @@ from lakelogic_dagster.storage.watermarks.state import LoadedRows, WatermarkStat
 
 
 class Watermark:
+    """Chooses the rows of a source that earlier loads have not taken."""
+
     def __init__(self, contract: Contract, read_options: ReadOptions) -> None:
         self._field, self._source = contract.source.watermark_field or "", contract.source
         self._read_options, self._appends = read_options, not contract.is_keyed

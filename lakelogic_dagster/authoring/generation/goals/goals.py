@@ -131,7 +131,7 @@ class PlanGoals:
                 self.goals.append(Goal(tally.name, path, holds, fails(holds), tally, is_grouped, number))
                 self.groupings += partitions_in(holds)
         if stage.is_removed != ops.FALSE and not is_grouped:
-            name = stage.ledger.step or ""
+            name = stage.row_count.step or ""
             path = next(step.path for step in planned_steps(self._contract) if step.name == name)
             kept = self._for_all(simplified(ops.not_(inline(stage.is_removed))))
             self.goals.append(Goal(name, path, kept, fails(kept), None, is_grouped, number))
