@@ -75,6 +75,12 @@ def test_a_file_is_taken_once_and_named_without_its_secrets(site, processor, mon
     assert site.asked == [(f"/a.csv?sig={signature}", login) for signature in ("one", "two", "three")]
 
 
+def test_no_log_has_the_query(site, caplog):
+    caplog.set_level("DEBUG")
+    fetch(site, DataProcessor(contract_of(FIELDS)), "sig=hunter2", ROWS)
+    assert "hunter2" not in caplog.text
+
+
 def fetch(site, loader, query, body):
     site.answers["/a.csv"] = answer(body)
     loader.run_source(f"https://{site.host}/a.csv?{query}", materialize=True)

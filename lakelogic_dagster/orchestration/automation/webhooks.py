@@ -1,6 +1,5 @@
 """Posting an alert to a webhook. Its address is a secret, so nothing here repeats it."""
 
-import base64
 import contextlib
 import email.utils
 import html
@@ -12,10 +11,11 @@ import urllib.error
 import urllib.request
 from dataclasses import asdict
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from lakelogic_dagster.contract.values.env_variables import expanded
 from lakelogic_dagster.errors import LakeLogicError
+from lakelogic_dagster.locations.https import refusal, request_for
 from lakelogic_dagster.orchestration.automation.alert_events import Alert
 
 _SECONDS_OF_SILENCE = 10
@@ -54,7 +54,7 @@ def post(alert: Alert, kind: str, address: str) -> None:
         urllib.request.build_opener(_NoRedirects).open(request, timeout=_SECONDS_OF_SILENCE).close()
         return
     except urllib.error.HTTPError as error:
-        reason = f"the server answered {error.code} {http.client.responses.get(error.code, '')}".strip()
+        reason = refusal(error)
         error.close()
         if error.code in _REFUSALS:
             raise RefusedError(reason) from None
@@ -81,19 +81,9 @@ def _request(url: str, alert: Alert, kind: str) -> urllib.request.Request:
     parts = urlsplit(url)
     if parts.scheme not in ("https", "http") or not parts.hostname:
         raise ValueError
-    headers = {
-        "Content-Type": "application/json",
-        "User-Agent": "lakelogic_dagster",
-        "Idempotency-Key": alert.id,
-    }
-    if parts.username:
-        login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode())
-        headers["Authorization"] = f"Basic {login.decode()}"
-    without_login = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    body = json.dumps(
-        _body_for(parts.hostname, alert) if kind in ("webhook", "apprise") else _body(alert, kind)
-    )
-    return urllib.request.Request(without_login, body.encode(), headers)
+    body = _body_for(parts.hostname, alert) if kind in ("webhook", "apprise") else _body(alert, kind)
+    headers = {"Content-Type": "application/json", "Idempotency-Key": alert.id}
+    return request_for(url, json.dumps(body).encode(), headers)
 
 
 def _body_for(host: str, alert: Alert) -> dict[str, Any]:
