@@ -1,18 +1,20 @@
 """A workbook of one sheet, in which every cell is text."""
 
-import datetime
+import contextlib
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lakelogic_dagster.errors import LakeLogicError, SourceError
+import pyarrow as pa
+
+from lakelogic_dagster.errors import LakeLogicError
+from lakelogic_dagster.sources.excel.workbooks import ErrorValue, Uncalculated, Workbook, unescaped
+from lakelogic_dagster.sources.records.raw_files import RawFile
 
 LONGEST_CELL = 32_767
 _MOST_ROWS, _MOST_COLUMNS = 1_048_575, 16_384
 # The format spells what XML cannot hold as `_x000D_`, and so must spell text that looks like that too.
-_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
@@ -20,22 +22,18 @@ def _escaped(text: str) -> str:
     return _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)[:LONGEST_CELL]
 
 
-def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
-
-
 def as_shown(text: str) -> str:
     """What is left of a text that is too long for a cell."""
-    return _unescaped(_escaped(text))
+    return unescaped(_escaped(text))
 
 
 def write(path: Path, names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
-    from openpyxl import Workbook  # type: ignore[import-untyped]
+    import openpyxl  # type: ignore[import-untyped]
     from openpyxl.cell import WriteOnlyCell  # type: ignore[import-untyped]
 
     if len(rows) > _MOST_ROWS or len(names) > _MOST_COLUMNS:
         raise LakeLogicError("a sheet cannot hold so many rows or columns. Add a filter, or export to .csv.")
-    book = Workbook(write_only=True)
+    book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("quarantine")
     sheet.freeze_panes = "B2"
 
@@ -54,23 +52,15 @@ def write(path: Path, names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -
 
 def read(path: Path) -> list[Sequence[Any]]:
     """The first sheet. A formula stands for its value."""
-    from openpyxl import load_workbook
+    from openpyxl.utils import get_column_letter  # type: ignore[import-untyped]
 
-    def rows(*, data_only: bool) -> list[Any]:
-        with path.open("rb") as file:
-            sheet = load_workbook(file, read_only=True, data_only=data_only).worksheets[0]
-            sheet.reset_dimensions()
-            return list(sheet.iter_rows())
-
-    def value(cell: Any, written: Any) -> Any:
-        if cell.data_type == "e" or (written.data_type == "f" and cell.value is None):
-            raise SourceError(f"{path}: the formula in {cell.coordinate} has no value. Type the value in.")
-        if isinstance(cell.value, datetime.datetime) and cell.value.time() == datetime.time():
-            return cell.value.date()
-        return _unescaped(cell.value) or None if isinstance(cell.value, str) else cell.value
-
-    try:
-        pairs = zip(rows(data_only=True), rows(data_only=False), strict=True)
-    except (zipfile.BadZipFile, KeyError, IndexError, SyntaxError, ValueError):
-        raise SourceError(f"{path}: it is not a workbook. Save it as .xlsx, without a password.") from None
-    return [list(map(value, row, written)) for row, written in pairs]
+    file = RawFile(str(path), path.stat().st_size, "xlsx", lambda: pa.OSFile(str(path)))
+    rows: list[Sequence[Any]] = []
+    with contextlib.ExitStack() as stack:
+        book = Workbook(file, stack)
+        for number, values in book.rows(next(iter(book.sheets))) if book.sheets else ():
+            for at in (at for at, value in values.items() if isinstance(value, Uncalculated | ErrorValue)):
+                cell = f"{get_column_letter(at + 1)}{number + 1}"
+                raise file.error(f"the formula in {cell} has no value. Type the value in.")
+            rows.append([values.get(at) for at in range(max(values, default=-1) + 1)])
+    return rows

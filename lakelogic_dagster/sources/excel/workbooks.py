@@ -24,7 +24,8 @@ from lakelogic_dagster.sources.records.raw_files import RawFile
 # What openpyxl and the libraries below it raise for a damaged workbook. XML errors are SyntaxErrors.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, ValueError, TypeError)
 _UNSUPPORTED = (RuntimeError, OverflowError)
-_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")
+# How the format spells what XML cannot hold, and the underscore of a text that only looks like that.
+_ESCAPE = re.compile("_x((?i:00[01][0-9a-f]|005f|fff[ef]))_")
 _MOST_ROWS = 1 << 20
 # Strict Open XML is the usual format under other namespaces, which openpyxl does not know.
 _STRICT = re.compile(rb"""((?:xmlns(?::\w+)?|Type)\s*=\s*["'])http://purl\.oclc\.org/ooxml/(\w+)/""")
@@ -40,7 +41,15 @@ class Uncalculated(str):
     __slots__ = ()
 
 
+class ErrorValue(str):
+    """The result of a formula that failed, such as `#DIV/0!`."""
+
+    __slots__ = ()
+
+
 class Workbook:
+    """An open .xlsx file, checked against the limits. The stack closes it."""
+
     def __init__(self, file: RawFile, stack: contextlib.ExitStack) -> None:
         self.file, self._stack = file, stack
         with self._reading(), file.open() as stream, zipfile.ZipFile(stream) as archive:
@@ -66,7 +75,8 @@ class Workbook:
                 yield
         except (*_DAMAGE, *_UNSUPPORTED) as error:
             raise self.file.error(
-                f"it is not a whole .xlsx workbook ({type(error).__name__}). Open it and save it again."
+                f"it is not a whole .xlsx workbook ({type(error).__name__}). "
+                "Open it and save it again, without a password."
             ) from None
 
     def _stream(self) -> Any:
@@ -146,10 +156,14 @@ def _is_workbook(part: str) -> bool:
     return PurePosixPath(part).match("workbook*.xml")
 
 
+def unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text) if "_x" in text else text
+
+
 def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
-        return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value) if "_x00" in value else value
+        return ErrorValue(value) if cell.data_type == "e" else unescaped(value)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value if "h" in cell.number_format.lower() else value.date()
     if isinstance(value, datetime.timedelta):

@@ -9,7 +9,7 @@ from support import published, table, write
 from support.quarantine import Shop
 from typer.testing import CliRunner
 
-from lakelogic_dagster import LakeLogicError
+from lakelogic_dagster import LakeLogicError, SourceError
 from lakelogic_dagster.cli.app import app
 
 AWKWARD = [
@@ -57,6 +57,16 @@ def test_an_export_comes_back_unchanged(awkward, ending):
     report = awkward.quarantine.replay(f"rows.{ending}")
     assert (report.released, report.corrected) == (len(AWKWARD), 0)
     assert published("note") == sorted(AWKWARD)
+
+
+@pytest.mark.parametrize("typed", ["=1+1", "#DIV/0!"])
+def test_a_cell_without_a_value_is_no_correction(awkward, typed):
+    awkward.quarantine.export("rows.xlsx")
+    book = openpyxl.load_workbook("rows.xlsx")
+    book.active["D3"] = typed
+    book.save("rows.xlsx")
+    with pytest.raises(SourceError, match="the formula in D3 has no value"):
+        awkward.quarantine.replay("rows.xlsx")
 
 
 def test_a_spreadsheet_takes_every_cell_of_an_export_as_text(awkward):
@@ -149,7 +159,7 @@ BAD_USAGE = [
     ("replay --corrections fix.csv", "_lakelogic_row_id,qty\nID,2\nID,3\n", "two values for 'qty'"),
     ("replay --corrections fix.csv", "_lakelogic_row_id,qty\nID,2\nID,2,2\n", "row 2 cannot be read"),
     ("replay --corrections fix.csv", "_lakelogic_row_id,qty\nID,2\nold-1,3\n", "has the id 'old-1'"),
-    ("replay --corrections fix.xlsx", "no workbook", "it is not a workbook"),
+    ("replay --corrections fix.xlsx", "no workbook", "it is not a whole .xlsx workbook"),
     ("replay --corrections fix.jsonl", "[1]", "line 1 is not a JSON object"),
 ]
 
