@@ -22,7 +22,6 @@ _TYPES: dict[Kind, pl.DataType] = {
     Kind.DATE: pl.Date(),
     Kind.BINARY: pl.Binary(),
 }
-_FEW_CHOICES = 8
 _RUST = regex.RegexDialect(word_boundary=r"(?-u:\b)", not_word_boundary=r"(?-u:\B)", script="sc={}")
 
 
@@ -185,21 +184,7 @@ def _position(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
 
 
 def _regex_matches(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
-    match regex.as_plain_text(call.constant(1)):
-        case (True, part, False):
-            return text.str.starts_with(part)
-        case (False, part, True):
-            return text.str.ends_with(part)
-        case (False, part, False):
-            return text.str.contains(part, literal=True)
     return text.str.contains(_pattern(call))
-
-
-def _is_in(call: Call, value: pl.Expr, choices: pl.Expr) -> pl.Expr:
-    # A few comparisons are three times as quick as a look-up.
-    if call.args[0].type.kind is Kind.TEXT and 0 < len(texts := call.constant(1)) <= _FEW_CHOICES:
-        return _balanced(operator.or_, [value == pl.lit(text, pl.String) for text in texts])
-    return value.is_in(choices.implode())
 
 
 def _regex_group(call: Call, text: pl.Expr, *_: pl.Expr) -> pl.Expr:
@@ -259,7 +244,7 @@ LOWERINGS: dict[str, Lowering] = {
     "is_null": _plain(pl.Expr.is_null),
     **{name: _plain(getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "same": _plain(pl.Expr.eq_missing),
-    "is_in": _is_in,
+    "is_in": _plain(lambda value, choices: value.is_in(choices.implode())),
     "case": _plain(_case),
     "coalesce": _plain(pl.coalesce),
     "greatest": _extreme,

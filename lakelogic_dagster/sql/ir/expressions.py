@@ -5,33 +5,22 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar, dataclass_transform
+from functools import cached_property
+from typing import Any, Self, TypeVar, dataclass_transform
 
 from lakelogic_dagster.datatypes import DataType
 
 _N = TypeVar("_N", bound="Node")
-_T = TypeVar("_T")
-
-
-class _Once(Generic[_T]):
-    """`functools.cached_property` without the slow lock that it takes before Python 3.12."""
-
-    def __init__(self, compute: Callable[[Any], _T]) -> None:
-        self._compute, self._name = compute, compute.__name__
-
-    def __get__(self, instance: object, owner: type | None = None) -> _T:
-        value = instance.__dict__[self._name] = self._compute(instance)
-        return value
 
 
 class Node:
     """An immutable tree node. Trees share branches, so the hash is computed once."""
 
-    @_Once
+    @cached_property
     def _values(self) -> tuple[Any, ...]:
         return tuple(map(self.__dict__.__getitem__, self.__dataclass_fields__))  # type: ignore[attr-defined]
 
-    @_Once
+    @cached_property
     def _hash(self) -> int:
         return hash((type(self), self._values))
 
@@ -76,19 +65,19 @@ class Expr(Node):
                 yield current
                 waiting += reversed(current.children)
 
-    @_Once
+    @cached_property
     def reads_element(self) -> bool:
         """Whether the value differs by element of the `list_map` around it."""
         is_map = isinstance(self, Call) and self.op == "list_map"
         inside = self.children[:1] if is_map else self.children
         return isinstance(self, Element) or any(child.reads_element for child in inside)
 
-    @_Once
+    @cached_property
     def _makeup(self) -> frozenset[object]:
         own = (Call, self.op) if isinstance(self, Call) else (type(self),)
         return frozenset(own).union(*[child._makeup for child in self.children])
 
-    @_Once
+    @cached_property
     def own_columns(self) -> frozenset[Column]:
         """Those that it reads outside any subquery."""
         own = (self,) if isinstance(self, Column) else ()
