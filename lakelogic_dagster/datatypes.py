@@ -124,12 +124,16 @@ def wider(left: DataType, right: DataType) -> DataType | None:
     return None
 
 
-def holding_both(left: DataType, right: DataType) -> DataType:
-    """Like `wider`, with text wherever the two have nothing else in common."""
+def holding_both(left: DataType, right: DataType, *, loosely: bool = False) -> DataType:
+    """Like `wider`, with text wherever the two have nothing else in common.
+
+    `loosely` takes members whose names differ only in their spelling for one.
+    """
     if left.kind is right.kind and left.is_nested and left != right:
         members = dict(left.members)
-        for name, member in right.members:
-            members[name] = holding_both(members.get(name, NULL), member)
+        for written, member in right.members:
+            name = next(iter(matches(written, members)), written) if loosely else written
+            members[name] = holding_both(members.get(name, NULL), member, loosely=loosely)
         return DataType(left.kind, members=tuple(members.items()))
     return wider(left, right) or TEXT
 

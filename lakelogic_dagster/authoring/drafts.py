@@ -102,7 +102,3 @@ def sql_name(name: str) -> str:
     """In quotes only where it has to be."""
     is_plain = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _KEYWORDS
     return name if is_plain else quoted_name(name)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

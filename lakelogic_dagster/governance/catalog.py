@@ -22,9 +22,13 @@ from lakelogic_dagster.plan.model import Plan
 from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
 from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
 from lakelogic_dagster.plan.rules.rule_set import RuleSet, rule_set
-from lakelogic_dagster.plan.source_shape import KnownInput, KnownInputs, RunStamp, SourceColumn, SourceShape
+from lakelogic_dagster.plan.source_shape import (
+    KnownInput,
+    KnownInputs,
+    RunStamp,
+    seen_as,
+)
 from lakelogic_dagster.sql.binder import parser
-from lakelogic_dagster.sql.ir.expressions import Column
 
 
 @dataclass(frozen=True)
@@ -140,11 +144,7 @@ class Catalog:
     def _seen(self, table: str | None) -> KnownInput:
         if not (upstream := self._compiled.get(table or "")):
             return KnownInput()
-        columns = tuple(
-            SourceColumn(name, Column(datatype, f"s{index}"), ())
-            for index, (name, datatype) in enumerate(upstream.columns.items())
-        )
-        return KnownInput(SourceShape(columns=columns), upstream.plan.labels)
+        return seen_as(upstream.columns, upstream.plan.labels)
 
 
 def texts_in(value: Any) -> Iterator[str]:

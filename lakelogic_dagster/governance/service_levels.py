@@ -6,6 +6,7 @@ from datetime import timedelta
 from lakelogic_dagster.authoring.conditions.value_sets import PRESENT, ValueSet
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.governance.rule_descriptions import listed, share
+from lakelogic_dagster.names import counted
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ def _spelled(span: timedelta) -> str:
         int(span.total_seconds()),
         (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1)),
     )
-    unit, count = next((unit, seconds // length) for unit, length in units if not seconds % length)
-    return f"{count:,} {unit}{'s' * (count != 1)}"
+    return next(counted(seconds // length, unit) for unit, length in units if not seconds % length)
 
 
 def promises(contract: Contract) -> dict[str, DescribedLevel]:

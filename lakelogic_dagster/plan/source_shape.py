@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from lakelogic_dagster.contract.sections.partitions import TimeWindow
-from lakelogic_dagster.datatypes import INT32, INT64, TEXT, DataType
+from lakelogic_dagster.datatypes import INT32, INT64, TEXT, DataType, Schema
 from lakelogic_dagster.sql.ir.expressions import Column
 
 SECRET_VARIABLE = "LAKELOGIC_MASKING_SECRET"
@@ -107,6 +107,12 @@ class KnownInput:
     is_open: bool = True
     # Columns that are likely a personal field under another name.
     withheld: frozenset[str] = frozenset()
+
+
+def seen_as(schema: Schema, labels: Labels | None = None, *, is_open: bool = True) -> KnownInput:
+    """An input of which only the columns are known."""
+    columns = (SourceColumn(name, Column(one, f"s{at}"), ()) for at, (name, one) in enumerate(schema.items()))
+    return KnownInput(SourceShape(columns=tuple(columns)), labels or {}, is_open)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ class InputSchema:
     usual: Mapping[int, DataType] = field(default_factory=dict)
     # For a database's columns that are text only because of some odd value, by position: their own type.
     stands_for: Mapping[int, DataType] = field(default_factory=dict)
+    # Of a file that has columns: its dialect as `source.options`, with None for what is as usual.
+    detected_options: Mapping[str, object] | None = None
     # What was detected, for the trace.
     notes: tuple[str, ...] = ()
     skipped_lines: SkippedLines = field(default_factory=SkippedLines)

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from lakelogic_dagster.names import counted
+
 _NAMES = ("title line", "comment line", "footer line", "repeated header")
 
 
@@ -24,4 +26,4 @@ class SkippedLines:
     def notes(self) -> Iterator[str]:
         for count, name in zip(self._counts, _NAMES, strict=True):
             if count:
-                yield f"{count:,} {name}{'s' * (count > 1)} skipped"
+                yield f"{counted(count, name)} skipped"

@@ -1,7 +1,9 @@
 """Sets of values, as spans on a line. Text lies on it as itself, and any other value as a fraction."""
 
 import datetime
+import functools
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -17,6 +19,7 @@ Span: TypeAlias = tuple[Cut, Cut]
 
 BOTTOM: Cut = (-1,)
 TOP: Cut = (1,)
+COMPARISONS = {">": "gt", ">=": "ge", "<": "lt", "<=": "le"}
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -78,6 +81,12 @@ class ValueSet:
     @classmethod
     def between(cls, low: Any, high: Any) -> "ValueSet":
         return cls.compared("ge", low) & cls.compared("le", high)
+
+    @classmethod
+    def within(cls, bounds: Iterable[tuple[str, Any]]) -> "ValueSet":
+        """The values that meet every bound, such as `(">=", 0)`."""
+        ends = (cls.compared(COMPARISONS[sign], end) for sign, end in bounds)
+        return functools.reduce(operator.and_, ends, cls(null=False))
 
     def __bool__(self) -> bool:
         return self.null or bool(self.spans)

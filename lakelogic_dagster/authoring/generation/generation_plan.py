@@ -8,7 +8,7 @@ from dataclasses import replace
 import polars as pl
 
 from lakelogic_dagster.authoring.generation.goals.goals import Goal, Key, PlanGoals, conditions_on
-from lakelogic_dagster.authoring.generation.goals.input_columns import input_schema, seen_as
+from lakelogic_dagster.authoring.generation.goals.input_columns import input_schema
 from lakelogic_dagster.authoring.generation.goals.simplifying import conjuncts
 from lakelogic_dagster.authoring.generation.goals.terms import (
     RESPELLINGS,
@@ -30,7 +30,7 @@ from lakelogic_dagster.plan.compile.compiler import compile_plan
 from lakelogic_dagster.plan.flow.links import step_sql
 from lakelogic_dagster.plan.model import ROWS, Plan
 from lakelogic_dagster.plan.rules.rule_set import rule_set
-from lakelogic_dagster.plan.source_shape import KnownInputs, RunStamp
+from lakelogic_dagster.plan.source_shape import KnownInputs, RunStamp, seen_as
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr, Literal, Window
 from lakelogic_dagster.sql.ir.relations import Group, Scan, Subquery

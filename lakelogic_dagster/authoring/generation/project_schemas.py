@@ -1,12 +1,12 @@
 """What each contract of a project reads and gives, with types, found without data."""
 
-from lakelogic_dagster.authoring.generation.goals.input_columns import input_schema, seen_as
+from lakelogic_dagster.authoring.generation.goals.input_columns import input_schema
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.plan.compile.compiler import compile_plan
 from lakelogic_dagster.plan.compile.producer_schema import generated_types
 from lakelogic_dagster.plan.model import Plan
 from lakelogic_dagster.plan.project import ContractProject
-from lakelogic_dagster.plan.source_shape import KnownInput, KnownInputs, RunStamp
+from lakelogic_dagster.plan.source_shape import KnownInput, KnownInputs, RunStamp, seen_as
 
 
 class ProjectSchemas:

@@ -6,10 +6,10 @@ from enum import Enum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.sources.cells import currency
+from lakelogic_dagster.sources.cells import currency, epochs
 from lakelogic_dagster.sources.cells.date_formats import LOOKS_LIKE_A_DATE, DateEvidence
 from lakelogic_dagster.sources.cells.number_formats import NumberFormat
-from lakelogic_dagster.sources.cells.text_columns import matching
+from lakelogic_dagster.sources.values.text_columns import matching
 from lakelogic_dagster.sql.types import grammar
 
 # These mean nothing else in any column.
@@ -24,7 +24,7 @@ _MOST_SHAPES, _EXAMPLES_OF_A_SHAPE = 200, 4
 class CellKind(Enum):
     """A cell has the first of these that it matches."""
 
-    COMPACT_DAY = "^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])$"
+    COMPACT_DAY = epochs.COMPACT_DAY
     WHOLE = r"^(?:-?(?:0|[1-9][0-9]{0,14})|\+(?:0|[1-9][0-9]{0,5}))$"
     CENTS = r"^-?(?:0|[1-9][0-9]{0,12})\.[0-9]{2}$"
     ISO_DAY = "^[1-9][0-9]{3}-[0-9]{1,2}-[0-9]{1,2}$"

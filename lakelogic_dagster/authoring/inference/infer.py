@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.authoring.drafts import ContractDraft, counted
+from lakelogic_dagster.authoring.drafts import ContractDraft
 from lakelogic_dagster.authoring.inference import column_types, dialect, name_hints, pii
 from lakelogic_dagster.authoring.inference.column_types import Proposal
 from lakelogic_dagster.authoring.inference.keys import KeySearch
@@ -26,7 +26,7 @@ from lakelogic_dagster.authoring.inference.suggestions import FEWEST_ROWS, sugge
 from lakelogic_dagster.authoring.yaml_text import Noted, bare
 from lakelogic_dagster.contract.sections.source import Source
 from lakelogic_dagster.errors import SourceError, StorageError
-from lakelogic_dagster.names import matches, spaced_key
+from lakelogic_dagster.names import counted, matches, spaced_key
 from lakelogic_dagster.plan.loading import load_contract
 from lakelogic_dagster.plan.quarantine_columns import BOOKKEEPING
 from lakelogic_dagster.sources.cells.pii_detection import is_personal_text

@@ -21,11 +21,9 @@ from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
 from lakelogic_dagster.sources.batch.batch import Batch
 from lakelogic_dagster.sources.cells.pii_detection import PersonalValues, is_personal_text
-from lakelogic_dagster.sources.cells.text_columns import present
-from lakelogic_dagster.sources.files import formats
-from lakelogic_dagster.sources.files.folder_columns import SchemaWithFolders
 from lakelogic_dagster.sources.inputs import Delivery, Input, InputSchema
 from lakelogic_dagster.sources.read_options import ReadOptions
+from lakelogic_dagster.sources.values.text_columns import present
 
 # These would change the cells, which are wanted as they are written.
 _RESPELLING = {"null_values", "date_formats", "timezone"}
@@ -49,7 +47,7 @@ class RawSample:
     rows: int
     columns: list[SeenColumn]
     # One for each file. A table, a database or a frame has none.
-    dialects: list[dict[str, object]]
+    dialects: list[Mapping[str, object]]
 
     @property
     def is_delimited(self) -> bool:
@@ -86,14 +84,7 @@ def first_look(inputs: Sequence[Input], source: Source) -> RawSample:
                 seen.personal.add(values)
                 if seen.type == dt.TEXT:
                     seen.cells.add(values)
-    input_schemas = (
-        one.of_file if isinstance(one, SchemaWithFolders) else one for one in batch.input_schemas
-    )
-    dialects = [
-        found
-        for input_schema in input_schemas
-        if (found := formats.detected_options(input_schema)) is not None
-    ]
+    dialects = [one.detected_options for one in batch.input_schemas if one.detected_options is not None]
     return RawSample(batch.rows, columns, dialects)
 
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator
-from decimal import Decimal
 
 from lakelogic_dagster.authoring.conditions.constraints import (
     TAKE_NULLS,
@@ -11,7 +10,7 @@ from lakelogic_dagster.authoring.conditions.constraints import (
     rule_condition,
 )
 from lakelogic_dagster.authoring.conditions.evaluation import folded
-from lakelogic_dagster.authoring.conditions.value_sets import PRESENT, ValueSet
+from lakelogic_dagster.authoring.conditions.value_sets import ValueSet
 from lakelogic_dagster.authoring.generation.goals.goals import PlanGoals
 from lakelogic_dagster.authoring.generation.goals.terms import substituted, variables_in
 from lakelogic_dagster.authoring.generation.values.nested_values import NestedValues
@@ -25,7 +24,6 @@ from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr, Literal
 from lakelogic_dagster.sql.types.grammar import read_constant
 
-_SIGNS = {">": "gt", ">=": "ge", "<": "lt", "<=": "le"}
 _Outcomes = frozenset[bool | None]
 _EITHER: _Outcomes = frozenset([True, False])
 
@@ -105,8 +103,7 @@ class Conditions:
                 {rule: one for rule, one in self._of.items() if self._stage_of(rule) == stage}
             )
         for whole in self._rules.dataset:
-            ends = (ValueSet.compared(_SIGNS[sign], Decimal(bound)) for sign, bound in whole.bounds)
-            if not functools.reduce(ValueSet.__and__, ends, PRESENT):
+            if not ValueSet.within(whole.bounds):
                 message = (
                     f"no value is {whole.expectation}, so '{whole.name}' always fails. Correct its bounds."
                 )

@@ -26,6 +26,7 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.sections.testing import Example
 from lakelogic_dagster.contract.yaml_document import KeyPath
 from lakelogic_dagster.errors import ContractError, LakeLogicError
+from lakelogic_dagster.names import counted
 from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
 from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
 from lakelogic_dagster.plan.rules.rule_set import rule_set
@@ -141,7 +142,7 @@ class _Prover:
         ):
             for batch in unusual_batches(filler, rows, goal.holds, is_estimate=False):
                 if rule.name in filler.judge(batch).broken:
-                    return Verdict("passed", f"broken by a batch of {_count(batch)}")
+                    return Verdict("passed", f"broken by a batch of {counted(batch.height, 'row')}")
         for example in self._contract.examples:
             if rule.name in (example.breaks or ()) and self._example(example).status == "passed":
                 return Verdict("passed", "broken by an example")
@@ -169,13 +170,15 @@ class _Prover:
     ) -> Verdict:
         if rule not in (check.rule for check in filler.generation_plan.plan.dataset_checks):
             return Verdict("unproven", "it reads columns that only a write makes")
-        condition, counted = filler.generation_plan.reading.dataset_rule(rule, rows.height)
+        condition, distinct = filler.generation_plan.reading.dataset_rule(rule, rows.height)
         for batch in itertools.chain(
-            unusual_batches(filler, rows, condition, is_estimate=not counted), self._too_many(rule)
+            unusual_batches(filler, rows, condition, is_estimate=not distinct), self._too_many(rule)
         ):
             for outcome in filler.judge(batch).dataset:
                 if outcome.rule == rule and not outcome.passed:
-                    return Verdict("passed", f"broken by a batch of {_count(batch)}: {outcome.detail}")
+                    return Verdict(
+                        "passed", f"broken by a batch of {counted(batch.height, 'row')}: {outcome.detail}"
+                    )
         return Verdict("unproven", "no batch was found that breaks it")
 
     def _too_many(self, rule: PlannedDatasetRule) -> Iterator[pl.DataFrame]:
@@ -191,10 +194,6 @@ class _Prover:
             if found
             else Verdict("passed", f"{example.expect}, as expected")
         )
-
-
-def _count(rows: pl.DataFrame) -> str:
-    return f"{rows.height:,} row{'s' * (rows.height != 1)}"
 
 
 def _values(filler: GoodRowGenerator, goal: Goal, rows: pl.DataFrame) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lakelogic_dagster.authoring.conditions.constraints import implies, rule_condition
-from lakelogic_dagster.authoring.conditions.value_sets import PRESENT, ValueSet
+from lakelogic_dagster.authoring.conditions.value_sets import ValueSet
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.governance.catalog import Dataset
 from lakelogic_dagster.governance.diff.canonical import canonical, measure_and_bounds, with_names
@@ -18,7 +18,6 @@ from lakelogic_dagster.sql.binder import parser
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Expr
 
-_OPS = {">": "gt", ">=": "ge", "<": "lt", "<=": "le"}
 _CLOCKS = ("current_date", "current_timestamp", "now(", "today(")
 # A rule that reads the clock must compare the same way whenever it is run.
 _MOMENTS = (datetime.datetime(1970, 1, 2, 12), datetime.datetime(2400, 1, 1, 12))
@@ -51,8 +50,7 @@ class RuleCondition:
         columns = frozenset(map(squeezed_key, parser.column_names(sql)))
         if isinstance(rule, PlannedDatasetRule):
             form, bounds = measure_and_bounds(sql)
-            ends = [ValueSet.compared(_OPS[sign], end) for sign, end in (*bounds, *rule.bounds)]
-            return cls(rule, dataset, form, columns, (), functools.reduce(ValueSet.__and__, ends, PRESENT))
+            return cls(rule, dataset, form, columns, (), ValueSet.within([*bounds, *rule.bounds]))
         now = replace(rule, sql=sql, condition=with_names(rule.condition, renamed))
         reads_clock = any(word in sql.lower() for word in _CLOCKS)
         first = rule_condition(now, dataset.contract, _MOMENTS[0], types)

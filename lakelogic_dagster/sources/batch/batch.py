@@ -115,7 +115,7 @@ class Batch:
                 with reading(source, self.read_options):
                     cells = (chunk.columns[names.index(name)] for chunk in source.chunks(input_schema))
                     types = struct_members.types_with_other_members(declared, cells)
-                    found = functools.reduce(struct_members.joined, types, found)
+                    found = functools.reduce(functools.partial(dt.holding_both, loosely=True), types, found)
         return storable(found)
 
     @property

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.sources.cells.text_columns import joined, matching, text, where
+from lakelogic_dagster.sources.values.text_columns import joined, matching, text, where
 
 _SPACE = "[ \u00a0\u202f]*"
 # `R$` and `US$` are not `$`.

@@ -14,7 +14,7 @@ from lakelogic_dagster.contract.values.date_formats import (
     OFFSET,
     date_pattern,
 )
-from lakelogic_dagster.sources.cells.text_columns import among, has_any, joined, matching, text, where
+from lakelogic_dagster.sources.values.text_columns import among, has_any, joined, matching, text, where
 
 # Never a date in another spelling. It is used within patterns over whole records too.
 PLAIN_CELL = r" *(?:[0-9]{4}-[-+0-9:.TZUC ]*|[0-9]{0,8}|[A-Za-z/]+) *"

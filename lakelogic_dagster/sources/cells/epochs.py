@@ -6,13 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.contract.values.date_formats import EPOCH_UNITS
-from lakelogic_dagster.sources.cells.text_columns import joined, matching, where
+from lakelogic_dagster.sources.values.text_columns import joined, matching, where
 
 # From 1973 on, in either unit.
 LOOKS_LIKE_ONE = r"^[0-9]{9,13}(?:\.[0-9]+)?$"
 _COUNT = r"^-?(?:[0-9]{1,15}(?:\.[0-9]{1,17})?|[1-9](?:\.[0-9]{1,17})?[eE]\+?(?:0?[0-9]|1[0-4]))$"
 # Still a date, and not a time in August 1970.
-_COMPACT_DAY = "^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])$"
+COMPACT_DAY = "^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])$"
 # The microseconds of the years 1 to 9999.
 _FIRST, _END = -62_135_596_800_000_000, 253_402_300_800_000_000
 _HINT = "if it counts from 1970, put epoch_seconds or epoch_millis in source.options.date_formats"
@@ -22,7 +22,7 @@ def respell(cells: pa.Array, units: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     """The cells that change, and the hints. The first unit that gives a time of our era is taken."""
     micros = pa.nulls(len(cells), pa.int64())
     if units:
-        is_count = pc.and_not(matching(cells, _COUNT), matching(cells, _COMPACT_DAY))
+        is_count = pc.and_not(matching(cells, _COUNT), matching(cells, COMPACT_DAY))
         counts = where(is_count, cells).cast(pa.decimal256(32, 17))
     for unit in units:
         exact = pc.multiply(counts, pa.scalar(EPOCH_UNITS[unit], pa.decimal256(7, 0)))

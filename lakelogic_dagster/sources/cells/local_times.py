@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.sources.cells.text_columns import UNREADABLE, joined, matching, where
+from lakelogic_dagster.sources.values.text_columns import UNREADABLE, joined, matching, where
 from lakelogic_dagster.sql.types import grammar
 
 _HAS_NO_OFFSET = r"^[-0-9]{8,10}(?:[Tt ][0-9:.,]+)?$"

@@ -14,11 +14,11 @@ from lakelogic_dagster.sources.cells import date_formats, epochs, number_formats
 from lakelogic_dagster.sources.cells.date_formats import DateEvidence, DateFormat
 from lakelogic_dagster.sources.cells.local_times import with_offsets
 from lakelogic_dagster.sources.cells.number_formats import NumberEvidence, NumberFormat
-from lakelogic_dagster.sources.cells.text_columns import has_any, matching, present, trimmed, where
 from lakelogic_dagster.sources.cells.type_inference import infer_types
 from lakelogic_dagster.sources.inputs import Chunk, InputSchema
 from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.sources.values.arrow_columns import conformed
+from lakelogic_dagster.sources.values.text_columns import has_any, matching, present, trimmed, where
 
 Chunks = Callable[[], Iterable[Chunk]]
 

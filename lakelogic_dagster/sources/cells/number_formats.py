@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.sources.cells import currency as amounts
-from lakelogic_dagster.sources.cells.text_columns import UNREADABLE, among, has_any, joined, matching, where
+from lakelogic_dagster.sources.values.text_columns import UNREADABLE, among, has_any, joined, matching, where
 from lakelogic_dagster.sql.types import grammar
 
 # Never any other style's number. It is used within patterns over whole records too.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.sources.cells.text_columns import among
+from lakelogic_dagster.sources.values.text_columns import among
 
 CARDS = "card numbers"
 _EMAILS, IPS, _PHONES, _NAMES = "email addresses", "IP addresses", "phone numbers", "people's names"

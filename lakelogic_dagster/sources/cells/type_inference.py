@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import DataType
-from lakelogic_dagster.sources.cells.text_columns import present
 from lakelogic_dagster.sources.inputs import Chunk
 from lakelogic_dagster.sources.values.arrow_columns import conformed
+from lakelogic_dagster.sources.values.text_columns import present
 from lakelogic_dagster.sql.types import grammar
 
 # Narrower than the grammar: a leading zero or plus, or more digits than a number holds, marks a code.

@@ -62,6 +62,11 @@ def inspect(file: RawFile, read_options: ReadOptions, start: bytes, kind: str) -
     return replace(
         found,
         proofs=proofs,
+        detected_options={
+            "delimiter": layout.dialect.delimiter.decode(),
+            "quote_char": None if layout.dialect.quote == b'"' else layout.dialect.quote.decode(),
+            "skip_rows": layout.title_lines or None,
+        },
         is_plain=cells.is_plain,
         usual=cells.usual,
         skipped_lines=skipped + SkippedLines(footers=footers),
@@ -124,20 +129,10 @@ def divided(file: RawFile, input_schema: InputSchema) -> Iterator[tuple[InputSch
         left = left and left - records
 
 
-def records_within(file: RawFile, input_schema: InputSchema, earlier: RawFile) -> int | None:
+def records_within(file: RawFile, input_schema: InputSchema, earlier: RawFile) -> int:
     assert isinstance(input_schema, _CsvSchema)
     rows = sum(
         chunk.rows for chunk in _chunks(file, input_schema, encodings.seam_of(earlier, input_schema.encoding))
     )
     # Its last rows were the footer then.
     return max(rows - input_schema.skipped_lines.footers, 0)
-
-
-def detected_options(input_schema: InputSchema) -> dict[str, object]:
-    assert isinstance(input_schema, _CsvSchema)
-    dialect = input_schema.layout.dialect
-    return {
-        "delimiter": dialect.delimiter.decode(),
-        "quote_char": None if dialect.quote == b'"' else dialect.quote.decode(),
-        "skip_rows": input_schema.layout.title_lines or None,
-    }

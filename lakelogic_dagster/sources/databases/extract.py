@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import from_arrow, to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind
-from lakelogic_dagster.sources.cells.text_columns import among
 from lakelogic_dagster.sources.databases.driver import Result
 from lakelogic_dagster.sources.inputs import Chunk, InputSchema, short_digest
 from lakelogic_dagster.sources.parquet.decoding import batches_of, open_parquet
@@ -20,6 +19,7 @@ from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.sources.values import row_hashes
 from lakelogic_dagster.sources.values.arrow_columns import conformed
 from lakelogic_dagster.sources.values.python_values import as_json
+from lakelogic_dagster.sources.values.text_columns import among
 
 _COLUMNS = "lakelogic.columns"
 # Marks a column that has a value which its type cannot hold.

@@ -24,6 +24,7 @@ from lakelogic_dagster.sources.databases.sqlite import SQLite
 from lakelogic_dagster.sources.inputs import Chunk, Input, InputSchema
 from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.sources.value_range import ValueRange
+from lakelogic_dagster.sql.binder.parser import quoted_name
 
 # SQLAlchemy's URIs name a driver after a plus.
 _URI = re.compile(r"(?P<kind>[A-Za-z]+)(?:\+\w+)?://(?P<rest>.*)", re.DOTALL)
@@ -52,7 +53,7 @@ class _Query:
         datatype = NULL if at is None else self.driver.span_type(columns[at], self.span)
         if at is None or not (bounds := self.span.bounds(datatype)):
             return self.sql, values
-        name, tests = _quoted(columns[at].name), []
+        name, tests = quoted_name(columns[at].name), []
         for sign, end in zip((">=", "<"), bounds, strict=True):
             if end is not None:
                 values.append(str(end))
@@ -77,10 +78,6 @@ class _Query:
         raise SourceError(f"{self.name}: the database cannot be read: {detail}. Check the source.")
 
 
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def _headline(error: BaseException) -> str:
     """Without what the drivers put before the database's own words."""
     return re.sub(r"^.*?ERROR: +|^[A-Z_]+: (\[\w+\] )?(Failed to prepare query: )?", "", first_line(error))
@@ -100,7 +97,7 @@ class DatabaseInput(Input):
         if source.query:
             sql, variables = with_placeholders(source.query, driver.placeholder)
         else:
-            quoted = map(_quoted, name_parts(source.table_name or ""))
+            quoted = map(quoted_name, name_parts(source.table_name or ""))
             sql, variables = f"SELECT * FROM {'.'.join(quoted)}", []
         values = tuple(expanded(variable) for variable in variables)
         self._ask(_Query(self.name, driver, sql, values, ReadOptions.of(contract).has_personal_data))
@@ -114,7 +111,7 @@ class DatabaseInput(Input):
         return copy.copy(self)._ask(replace(self._query, span=span))
 
     def only_column(self, name: str) -> Input:
-        sql = f"SELECT lakelogic_all.{_quoted(name)} FROM ({self._query.sql}) AS lakelogic_all"
+        sql = f"SELECT lakelogic_all.{quoted_name(name)} FROM ({self._query.sql}) AS lakelogic_all"
         return copy.copy(self)._ask(replace(self._query, sql=sql))
 
     def limited(self, rows: int) -> Input:

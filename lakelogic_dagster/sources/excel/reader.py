@@ -172,6 +172,7 @@ def inspect(file: RawFile, read_options: ReadOptions, start: bytes, kind: str) -
         is_plain=found.is_plain,
         notes=(f"sheet '{table.sheet}'",),
         skipped_lines=SkippedLines(**skipped),
+        detected_options={"skip_rows": table.start - 1 if table.has_titles else None},
         table=table,
         by_position=found,
     )
@@ -182,12 +183,3 @@ def read(file: RawFile, input_schema: InputSchema, types: Sequence[DataType]) ->
     with contextlib.ExitStack() as stack:
         rows = _records(Workbook(file, stack), input_schema.table, Counter())
         yield from named_records.chunks_of(rows, input_schema.by_position, types)
-
-
-def records_within(file: RawFile, input_schema: InputSchema, earlier: RawFile) -> int | None:
-    return None
-
-
-def detected_options(input_schema: InputSchema) -> dict[str, object]:
-    assert isinstance(input_schema, _ExcelSchema)
-    return {"skip_rows": input_schema.table.start - 1 if input_schema.table.has_titles else None}

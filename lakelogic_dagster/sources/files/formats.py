@@ -24,7 +24,7 @@ from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.sources.records.raw_files import RawFile, compression_of
 from lakelogic_dagster.sources.values.python_values import storable
 
-__all__ = ["FileSchema", "RawFile", "detected_options", "inspect", "read", "records_kept"]
+__all__ = ["FileSchema", "RawFile", "inspect", "read", "records_kept"]
 
 
 class _FormatReader(Protocol):
@@ -37,11 +37,8 @@ class _FormatReader(Protocol):
         self, file: RawFile, input_schema: InputSchema, types: Sequence[DataType]
     ) -> Iterator[Chunk]: ...
 
-    def records_within(self, file: RawFile, input_schema: InputSchema, earlier: RawFile) -> int | None:
-        """How many records end within a shorter version of the file. None if it cannot grow."""
-
-    def detected_options(self, input_schema: InputSchema) -> dict[str, object]:
-        """The file's dialect as `source.options`, with None for what is as usual."""
+    def records_within(self, file: RawFile, input_schema: InputSchema, earlier: RawFile) -> int:
+        """How many records end within a shorter version of the file. Only for a format that can grow."""
 
     def divided(self, file: RawFile, input_schema: InputSchema) -> Iterator[tuple[InputSchema, int, int]]:
         """Only CSV and Parquet have this."""
@@ -164,6 +161,7 @@ def inspect(file: RawFile, read_options: ReadOptions) -> InputSchema:
         usual={at: one for at, one in own.usual.items() if at not in respelled},
         notes=(*own.notes, *plan.notes(own)),
         skipped_lines=own.skipped_lines,
+        detected_options=own.detected_options or {},
         kind=kind,
         own=own,
         respelling=plan,
@@ -194,11 +192,6 @@ def records_kept(file: RawFile, earlier_size: int, records: int, read_options: R
     kind, own = _own_schema(file, read_options)
     if not own.columns and not own.sparse:
         return 0
-    return _reader(kind).records_within(file, own, replace(file, size=earlier_size))
-
-
-def detected_options(input_schema: InputSchema) -> dict[str, object] | None:
-    """None unless the survey is of a file that has columns."""
-    if not isinstance(input_schema, FileSchema):
+    if kind in _BINARY.values():
         return None
-    return _reader(input_schema.kind).detected_options(input_schema.own)
+    return _reader(kind).records_within(file, own, replace(file, size=earlier_size))

@@ -106,6 +106,7 @@ def inspect(file: RawFile, read_options: ReadOptions, start: bytes, kind: str) -
         sparse=True,
         is_plain=found.is_plain,
         notes=(*notes, *([] if start.strip() else ["empty file"])),
+        detected_options={"records_at": layout.records_at},
         exact=found.exact,
         flags=found.flags,
         layout=layout,
@@ -178,7 +179,7 @@ def _interleaved(is_first: pa.Array, first: Chunk, second: Chunk) -> Chunk:
     )
 
 
-def records_within(file: RawFile, input_schema: InputSchema, earlier: RawFile) -> int | None:
+def records_within(file: RawFile, input_schema: InputSchema, earlier: RawFile) -> int:
     assert isinstance(input_schema, _JsonSchema)
     seam, count = encodings.seam_of(earlier, input_schema.layout.encoding), 0
     if input_schema.layout.is_document:
@@ -190,8 +191,3 @@ def records_within(file: RawFile, input_schema: InputSchema, earlier: RawFile) -
             return count + len(json_records.lines_in(block[:end]))
         seam, count = seam - len(block), count + len(json_records.lines_in(block))
     return count
-
-
-def detected_options(input_schema: InputSchema) -> dict[str, object]:
-    assert isinstance(input_schema, _JsonSchema)
-    return {"records_at": input_schema.layout.records_at}

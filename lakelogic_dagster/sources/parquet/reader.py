@@ -45,11 +45,3 @@ def divided(file: RawFile, input_schema: InputSchema) -> Iterator[tuple[InputSch
         sizes = decoded_sizes(stream, opened)
     for number, size in enumerate(sizes):
         yield replace(input_schema, row_groups=(number,)), size, opened.metadata.row_group(number).num_rows
-
-
-def records_within(file: RawFile, input_schema: InputSchema, earlier: RawFile) -> int | None:
-    return None
-
-
-def detected_options(input_schema: InputSchema) -> dict[str, object]:
-    return {}

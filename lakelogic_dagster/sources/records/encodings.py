@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -61,16 +61,10 @@ def encoding_of(file: RawFile, start: bytes, declared: str | None) -> Encoding:
 def text_of(file: RawFile, encoding: Encoding) -> Iterator[bytes]:
     blocks = blocks_of(file)
     if encoding.name != "utf-8":
-        blocks = _transcoded(blocks, encoding.name)
+        texts = codecs.iterdecode(blocks, encoding.name, _KEEP_INVALID)
+        blocks = (text.encode(errors="surrogateescape") for text in texts)
     for number, block in enumerate(blocks):
         yield block if number else block.removeprefix(codecs.BOM_UTF8)
-
-
-def _transcoded(blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(name)(_KEEP_INVALID)
-    for block in blocks:
-        yield decoder.decode(block).encode(errors="surrogateescape")
-    yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
 
 
 def lines_of(file: RawFile, encoding: Encoding) -> Iterator[bytes]:

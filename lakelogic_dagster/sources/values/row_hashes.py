@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.datatypes import BOOLEAN, FLOAT, TEXT, TIMESTAMP, DataType
 from lakelogic_dagster.sources.values.arrow_columns import conformed
+from lakelogic_dagster.sources.values.text_columns import joined
 from lakelogic_dagster.sql.types import grammar
 
 SIZE = 16
@@ -57,7 +58,7 @@ def positions(column: pa.Array, datatype: DataType, *, is_time: bool) -> pa.Arra
 def fingerprints(columns: Mapping[str, tuple[pa.Array, DataType]], key: bytes) -> bytes:
     """For each row, the hash of `repr` of its cells as a tuple. Stored records depend on that spelling."""
     cells = [_literals(*columns[name]) for name in sorted(columns)]
-    rows = _joined("(", _joined(*cells, separator=", "), ")" if len(cells) > 1 else ",)")
+    rows = joined("(", joined(*cells, separator=", "), ")" if len(cells) > 1 else ",)")
     blank, digests = hashlib.blake2b(digest_size=SIZE, key=key), bytearray()
     for part in _slices(rows.cast(pa.large_binary())):
         for row in part.to_pylist():
@@ -110,13 +111,6 @@ def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def _joined(*parts: pa.Array | str, separator: str = "") -> pa.Array:
-    texts = (
-        pa.scalar(one, pa.large_string()) if isinstance(one, str) else one for one in (*parts, separator)
-    )
-    return pc.binary_join_element_wise(*texts)
-
-
 def _literals(column: pa.Array, datatype: DataType) -> pa.Array:
     """The same whichever type a read gave the column, since that depends on the other rows that it had."""
     column = _whole(conformed(column, datatype))
@@ -138,7 +132,7 @@ def _literals(column: pa.Array, datatype: DataType) -> pa.Array:
 
 
 def _quoted(texts: pa.Array) -> pa.Array:
-    return _joined("'", texts, "'").fill_null("None")
+    return joined("'", texts, "'").fill_null("None")
 
 
 def _one_by_one(column: pa.Array) -> pa.Array:

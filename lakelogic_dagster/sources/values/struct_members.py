@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import DataType, Kind
-from lakelogic_dagster.names import matches
 from lakelogic_dagster.sources.values.arrow_columns import conformed
 from lakelogic_dagster.sources.values.python_values import JsonNumber, type_of
 
@@ -19,17 +18,6 @@ def member_names(datatype: DataType) -> Iterator[str]:
     for name, member in datatype.members:
         yield from [name] * (datatype.kind is Kind.STRUCT)
         yield from member_names(member)
-
-
-def joined(known: DataType, other: DataType) -> DataType:
-    """A member that differs from a known one only in its spelling is that one."""
-    if known.kind is not other.kind or not known.is_nested:
-        return dt.holding_both(known, other)
-    members = dict(known.members)
-    for written, member in other.members:
-        name = next(iter(matches(written, members)), written)
-        members[name] = joined(members.get(name, dt.NULL), member)
-    return DataType(known.kind, members=tuple(members.items()))
 
 
 def types_with_other_members(declared: DataType, columns: Iterable[pa.Array]) -> Iterator[DataType]:

@@ -38,10 +38,3 @@ class ColumnTracer:
         """The scanned columns that `value` is made from."""
         parts = self.ingredients(value, through_counts=through_counts)
         return {part for part in parts if isinstance(part, Column) and part not in self._definitions}
-
-    def copied_from(self, value: Expr) -> Column | None:
-        """The scanned column that `value` is an unchanged copy of."""
-        if not all(isinstance(part, Column) for part in self.ingredients(value)):
-            return None
-        origins = self.origins(value)
-        return origins.pop() if len(origins) == 1 else None

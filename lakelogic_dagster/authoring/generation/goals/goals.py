@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from lakelogic_dagster.authoring.conditions.constraints import fails, rule_condition
+from lakelogic_dagster.authoring.conditions.value_sets import COMPARISONS
 from lakelogic_dagster.authoring.generation.goals.inlining import UNPIVOTED, Fetch, Inliner, steps_of
 from lakelogic_dagster.authoring.generation.goals.simplifying import conjuncts, simplified
 from lakelogic_dagster.authoring.generation.goals.terms import (
@@ -28,8 +29,6 @@ from lakelogic_dagster.plan.steps import planned_steps
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr
 from lakelogic_dagster.sql.ir.relations import Filter, Group, Join
-
-_SIGNS = {">": "gt", ">=": "ge", "<": "lt", "<=": "le"}
 
 
 @dataclass(frozen=True)
@@ -172,7 +171,7 @@ class PlanGoals:
             *partitions_in(value),
         ]
         number = ops.convert(value, FLOAT)
-        tests = [ops.test(_SIGNS[sign], number, float(Decimal(bound))) for sign, bound in rule.bounds]
+        tests = [ops.test(COMPARISONS[sign], number, float(Decimal(bound))) for sign, bound in rule.bounds]
         return simplified(ops.all_of(*map(simplified, tests)) if tests else value), counted
 
     def everything(self) -> list[Expr]:

@@ -17,17 +17,10 @@ from lakelogic_dagster.plan.model import ColumnOrigin, Plan
 from lakelogic_dagster.plan.source_shape import (
     KnownInput,
     KnownInputs,
-    Labels,
     RunStamp,
-    SourceColumn,
-    SourceShape,
+    seen_as,
 )
 from lakelogic_dagster.sql.ir.expressions import Call, Column
-
-
-def seen_as(schema: Schema, labels: Labels | None = None, *, is_open: bool = True) -> KnownInput:
-    columns = (SourceColumn(name, Column(one, f"s{at}"), ()) for at, (name, one) in enumerate(schema.items()))
-    return KnownInput(SourceShape(columns=tuple(columns)), labels or {}, is_open)
 
 
 def input_schema(contract: Contract, upstream: Schema, links: Mapping[str, KnownInput]) -> Schema:

@@ -99,8 +99,7 @@ def _unique(one: Expectation) -> _Rules:
 
 
 def _row_count(one: Expectation) -> _Rules:
-    value = one.kwargs.take("value")
-    yield (one.bounds() if value is None else Bounds(value, value)).row_count_rule(one.where)
+    yield one.value_or_bounds().row_count_rule(one.where)
 
 
 def _unexpected_rows(one: Expectation) -> _Rules:

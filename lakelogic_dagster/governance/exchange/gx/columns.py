@@ -10,7 +10,6 @@ from lakelogic_dagster.governance.exchange.contract_builder import ContractBuild
 from lakelogic_dagster.governance.exchange.entries import NotCarried, scalars
 from lakelogic_dagster.governance.exchange.foreign_types import our_type
 from lakelogic_dagster.governance.exchange.gx.expectation import Expectation
-from lakelogic_dagster.governance.exchange.sql_parts import Bounds
 from lakelogic_dagster.sql.types.grammar import read_constant
 
 _OF_TYPE = (
@@ -56,8 +55,7 @@ def _require(builder: ContractBuilder, one: Expectation) -> None:
 
 
 def _check_count(builder: ContractBuilder, one: Expectation) -> None:
-    value = one.kwargs.take("value")
-    bounds = one.bounds() if value is None else Bounds(value, value)
+    bounds = one.value_or_bounds()
     is_met = "schema_policy" in builder.document and bounds.are_numbers
     if not is_met or not float(bounds.low or 0) <= len(builder.fields) <= float(bounds.high or "inf"):
         raise NotCarried("a contract names its columns and does not count them")

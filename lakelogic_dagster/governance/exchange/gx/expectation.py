@@ -90,6 +90,10 @@ class Expectation:
             kwargs.flag("strict_max"),
         )
 
+    def value_or_bounds(self) -> Bounds:
+        value = self.kwargs.take("value")
+        return self.bounds() if value is None else Bounds(value, value)
+
     def value_set(self) -> list[Any]:
         return [value for value in scalars(self.kwargs.need("value_set")) if value is not None]
 

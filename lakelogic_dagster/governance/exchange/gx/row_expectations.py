@@ -7,7 +7,7 @@ from typing import Any
 
 from lakelogic_dagster.governance.exchange.entries import NotCarried, number, scalars
 from lakelogic_dagster.governance.exchange.gx.expectation import Expectation
-from lakelogic_dagster.governance.exchange.sql_parts import Bounds, all_of, is_in, literal
+from lakelogic_dagster.governance.exchange.sql_parts import all_of, is_in, literal
 
 _Check = str | dict[str, Any]
 
@@ -23,8 +23,7 @@ def _between(one: Expectation) -> _Check:
 
 
 def _length(one: Expectation) -> str:
-    value = one.kwargs.take("value")
-    return (one.bounds() if value is None else Bounds(value, value)).condition(f"length({one.sql})")
+    return one.value_or_bounds().condition(f"length({one.sql})")
 
 
 def _pattern(regex: object) -> str:

@@ -11,10 +11,6 @@ from lakelogic_dagster.datatypes import INT64, Schema
 from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
 
 
-def exported(schema: Schema) -> Schema:
-    return {name: datatype for name, datatype in schema.items() if name != DELIVERY_COLUMN}
-
-
 @dataclass
 class DeliveryRuns:
     """The column, run-length encoded."""

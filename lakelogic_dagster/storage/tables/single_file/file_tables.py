@@ -20,11 +20,11 @@ from lakelogic_dagster.locations import LocalLocation, Location
 from lakelogic_dagster.locations.temp_folders import TempFolder
 from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
 from lakelogic_dagster.sources.parquet.decoding import open_parquet
-from lakelogic_dagster.sources.tables.delta import DataFile
+from lakelogic_dagster.sources.tables.delta import DataFile, without_delivery
 from lakelogic_dagster.storage.errors import CommitConflictError, writing
 from lakelogic_dagster.storage.tables import atomic_replace, parquet
 from lakelogic_dagster.storage.tables.single_file import csv_text
-from lakelogic_dagster.storage.tables.single_file.delivery_column import DeliveryRuns, exported
+from lakelogic_dagster.storage.tables.single_file.delivery_column import DeliveryRuns
 from lakelogic_dagster.storage.tables.single_file.table import SingleFileTable, SingleFileTarget, TableState
 from lakelogic_dagster.storage.tables.table import APPLICATION, OWN_FOLDER, TableChange
 
@@ -95,7 +95,7 @@ class _FileTable(SingleFileTable):
 
         def rows() -> Iterator[pa.Table]:
             # The folder lasts as long as this refers to it.
-            yield from parquet.read(folder.path / "exported.parquet", exported(self.schema or {}))
+            yield from parquet.read(folder.path / "exported.parquet", without_delivery(self.schema or {}))
 
         return runs.put_into(rows())
 
@@ -126,7 +126,7 @@ class _FileTable(SingleFileTable):
             # On the file's own disk, for a rename. What a killed run left there is written over.
             unfinished = (own.path if isinstance(own, LocalLocation) else change.scratch) / "unfinished"
             try:
-                self._compose(unfinished, rows, exported(change.schema), state)
+                self._compose(unfinished, rows, without_delivery(change.schema), state)
                 atomic_replace.put(unfinished, self.path, instead_of=self._found_version)
             except OSError:
                 # A write can land while its answer is lost.
@@ -172,7 +172,7 @@ class _CsvTable(_FileTable):
             self._found(state, schema, found["rows"], size)
 
     def _convert(self, own: Path, copy: Path) -> None:
-        schema = exported(self.schema or {})
+        schema = without_delivery(self.schema or {})
         parquet.write(copy, csv_text.read(own, schema), schema)
 
     def _compose(self, file: Path, rows: Iterator[pa.Table], schema: Schema, state: TableState) -> None:

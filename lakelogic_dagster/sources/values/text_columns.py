@@ -34,9 +34,11 @@ def where(flags: pa.Array, value: pa.Array | str) -> pa.Array:
     return pc.if_else(flags, text(value) if isinstance(value, str) else value, text(None))
 
 
-def joined(*parts: pa.Array | str) -> pa.Array:
+def joined(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     """Null where any part is."""
-    return pc.binary_join_element_wise(*(text(one) if isinstance(one, str) else one for one in (*parts, "")))
+    return pc.binary_join_element_wise(
+        *(text(one) if isinstance(one, str) else one for one in (*parts, separator))
+    )
 
 
 def present(cells: pa.Array) -> pa.Array:
