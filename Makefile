@@ -38,7 +38,7 @@ test-all: test test-slow
 
 # make bench BENCH="engines --rounds 3" runs less.
 bench: $(INSTALLED)
-	@$(BIN)/python benchmarks/bench.py $(BENCH)
+	@$(BIN)/python -m benchmarks $(BENCH)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

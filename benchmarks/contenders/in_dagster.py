@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 import dagster as dg
-import order_rules
 
-# The twelve rules, `schema`, `reconciliation` and `gate`.
-CHECKS = 15
+from benchmarks.data import order_rules
+
+# The twelve rules, `schema`, `reconciliation`, `gate` and `up_to_date`.
+CHECKS = 16
 
 
 def _bare() -> dg.AssetsDefinition:
@@ -27,14 +28,14 @@ def _bare() -> dg.AssetsDefinition:
     return bare
 
 
-def _with_contract(source: Path, folder: Path) -> tuple[dg.AssetsDefinition, dict[str, object]]:
+def _with_contract(source: str, folder: Path) -> tuple[dg.AssetsDefinition, dict[str, object]]:
     from lakelogic_dagster import LakeResource, build_contract_assets
 
-    assets = build_contract_assets(order_rules.contract(source={"type": "landing", "path": str(source)}))
+    assets = build_contract_assets(order_rules.contract(source={"type": "landing", "path": source}))
     return assets, {"lake": LakeResource(root=str(folder / "lake"))}
 
 
-def prepare(source: Path, folder: Path, is_bare: bool):
+def prepare(folder: Path, source: str, is_bare: bool):
     assets, resources = (_bare(), {}) if is_bare else _with_contract(source, folder)
     defs = dg.Definitions([assets], resources=resources, jobs=[dg.define_asset_job("all")])
     # On disk, Dagster's event log takes seconds on both sides, and varies by more than a contract costs.
@@ -48,4 +49,4 @@ def prepare(source: Path, folder: Path, is_bare: bool):
 
 
 if __name__ == "__main__":
-    prepare(Path(sys.argv[1]), Path.cwd(), is_bare=sys.argv[2] == "bare")()
+    prepare(Path.cwd(), sys.argv[1], is_bare=sys.argv[2] == "bare")()

@@ -5,11 +5,11 @@ from pathlib import Path
 _TYPES = ["STRING"] * 5 + ["BIGINT", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP"]
 
 
-def spark_session():
+def spark_session(cores: str = "*", memory: str = "4g"):
     from pyspark.sql import SparkSession
 
-    settings = {"spark.driver.host": "127.0.0.1", "spark.driver.memory": "4g", "spark.ui.enabled": "false"}
-    return SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
+    settings = {"spark.driver.host": "127.0.0.1", "spark.driver.memory": memory, "spark.ui.enabled": "false"}
+    return SparkSession.builder.master(f"local[{cores}]").config(map=settings).getOrCreate()
 
 
 def _columns(source: Path) -> dict[str, str]:
@@ -18,35 +18,45 @@ def _columns(source: Path) -> dict[str, str]:
     return dict(zip(names, _TYPES * (len(names) // len(_TYPES)), strict=True))
 
 
-def _polars(source: Path, target: str, level: int | None = None) -> None:
+def _polars(source: Path, target: str, level: int | None) -> None:
     import polars as pl
 
     if source.suffix == ".parquet":
         pl.scan_parquet(source).sink_parquet(target, compression_level=level)
+    elif source.suffix == ".jsonl":
+        pl.scan_ndjson(source).sink_parquet(target, compression_level=level)
+    elif source.suffix == ".json":
+        pl.read_json(source).write_parquet(target, compression_level=level)
     else:
         types = {"STRING": pl.String, "BIGINT": pl.Int64, "DOUBLE": pl.Float64, "DATE": pl.Date}
         schema = {name: types.get(one, pl.Datetime("us")) for name, one in _columns(source).items()}
         pl.scan_csv(source, schema=schema).sink_parquet(target, compression_level=level)
 
 
-def _duckdb(source: Path, target: str) -> None:
+def _duckdb(source: Path, target: str, level: int | None) -> None:
     import duckdb
 
-    is_parquet = source.suffix == ".parquet"
-    rows = duckdb.read_parquet(str(source)) if is_parquet else duckdb.read_csv(source, dtype=_columns(source))
-    rows.write_parquet(target, compression="zstd")
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    if source.suffix == ".csv":
+        rows = connection.read_csv(source, dtype=_columns(source))
+    else:
+        rows = (connection.read_parquet if source.suffix == ".parquet" else connection.read_json)(str(source))
+    options = "COMPRESSION zstd" + (f", COMPRESSION_LEVEL {level}" if level else "")
+    rows.create_view("given")
+    connection.execute(f"COPY given TO ? (FORMAT parquet, {options})", [target])
 
 
-def _spark(source: Path, target: str) -> None:
+def _spark(source: Path, target: str, level: int | None) -> None:
     read = spark_session().read
     if source.suffix == ".parquet":
         rows = read.parquet(str(source))
     else:
         schema = ", ".join(f"{name} {one}" for name, one in _columns(source).items())
         rows = read.csv(str(source), schema, header=True)
-    rows.write.parquet(target, compression="zstd")
+    options = {"parquet.compression.codec.zstd.level": level} if level else {}
+    rows.write.options(**options).parquet(target, compression="zstd")
 
 
-def prepare(source: Path, folder: Path, engine: str, **options):
+def prepare(folder: Path, source: str, engine: str, level: int | None):
     copy = {"polars": _polars, "duckdb": _duckdb, "spark": _spark}[engine]
-    return lambda: copy(source, str(folder / "copy.parquet"), **options)
+    return lambda: copy(Path(source), str(folder / "copy.parquet"), level)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandera.polars as pa
 import polars as pl
-from order_rules import ORDER_ID, STATUSES
+
+from benchmarks.data.order_rules import ORDER_ID, STATUSES
 
 SCHEMA = pa.DataFrameSchema(
     {
@@ -24,11 +25,11 @@ SCHEMA = pa.DataFrameSchema(
 )
 
 
-def prepare(source: Path, folder: Path):
+def prepare(folder: Path, source: str):
     types = {name: column.dtype.type for name, column in SCHEMA.columns.items()}
 
     def work():
-        rows = pl.read_csv(source, schema=types) if source.suffix == ".csv" else pl.read_parquet(source)
+        rows = pl.read_csv(source, schema=types) if source.endswith(".csv") else pl.read_parquet(source)
         failures = pl.DataFrame(schema={"index": pl.Int64, "check": pl.String})
         try:
             SCHEMA.validate(rows, lazy=True)

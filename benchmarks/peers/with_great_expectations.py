@@ -5,13 +5,14 @@ from pathlib import Path
 import great_expectations as gx
 import great_expectations.expectations as e
 import pandas as pd
-from order_rules import ORDER_ID, STATUSES
+
+from benchmarks.data.order_rules import ORDER_ID, STATUSES
 
 REQUIRED = ("order_id", "customer_id", "status", "amount", "ordered_on")
 TIMES = ["ordered_on", "shipped_at"]
 
 
-def prepare(source: Path, folder: Path):
+def prepare(folder: Path, source: str):
     context = gx.get_context(mode="ephemeral")
     asset = context.data_sources.add_pandas("pandas").add_dataframe_asset("orders")
     batches = asset.add_batch_definition_whole_dataframe("all")
@@ -33,7 +34,7 @@ def prepare(source: Path, folder: Path):
     suite = gx.ExpectationSuite("orders", expectations=expectations)
 
     def work():
-        if source.suffix == ".csv":
+        if source.endswith(".csv"):
             rows = pd.read_csv(source, parse_dates=TIMES, engine="pyarrow")
         else:
             rows = pd.read_parquet(source, to_pandas_kwargs={"date_as_object": False})

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import dataframely as dy
 import polars as pl
-from order_rules import ORDER_ID, STATUSES
+
+from benchmarks.data.order_rules import ORDER_ID, STATUSES
 
 
 class Orders(dy.Schema):
@@ -27,9 +28,9 @@ class Orders(dy.Schema):
 TYPES = Orders.create_empty().schema
 
 
-def prepare(source: Path, folder: Path):
+def prepare(folder: Path, source: str):
     def work():
-        is_csv = source.suffix == ".csv"
+        is_csv = source.endswith(".csv")
         rows = pl.read_csv(source, schema=TYPES) if is_csv else pl.read_parquet(source)
         good, failures = Orders.filter(rows, cast=True)
         good.write_parquet(folder / "good.parquet")

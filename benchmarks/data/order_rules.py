@@ -6,8 +6,11 @@ STATUSES = ["placed", "paid", "shipped", "delivered", "returned"]
 ORDER_ID = "^ORD-[0-9]{8}$"
 
 
-def contract(copies: int = 1, **keys: Any) -> dict[str, Any]:
-    """With `copies`, for that many of each column, and with eight more rules for each copy."""
+def contract(copies: int = 1, *, lists: bool = False, in_tokyo: bool = False, **keys: Any) -> dict[str, Any]:
+    """With `copies`, for that many of each column, and with eight more rules for each copy.
+
+    With `lists`, the nested orders' list of texts is cast to dates. With `in_tokyo`, times are local.
+    """
     fields, rules = [], []
     for copy in range(copies):
         n = str(copy or "")
@@ -43,6 +46,8 @@ def contract(copies: int = 1, **keys: Any) -> dict[str, Any]:
             f"shipped_at{n} < TIMESTAMP '2100-01-01'",
         ]
         rules += [{"name": f"more{n}_{at}", "sql": sql} for at, sql in enumerate(more) if copies > 1]
+    fields += [{"name": "due_on", "type": "array<date>"}] * lists
+    keys |= {"source": {"options": {"timezone": "Asia/Tokyo"}}} if in_tokyo else {}
     return {
         "version": "1.0.0",
         "dataset": "orders",

@@ -1,0 +1,1 @@
+"""The files and contracts that the benchmark runs on."""

@@ -1,0 +1,1 @@
+"""Contenders that use another library. Each runs in an environment of its own."""

@@ -1,0 +1,123 @@
+"""Each speed shortcut switched off, on the workload that it is for."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.section import Table
+from benchmarks.sections.on_orders import Orders
+from benchmarks.sections.startup import project
+from benchmarks.timing import Contender
+
+_WITH_ALL = "With every shortcut"
+
+
+def _table(title: str, usual: Contender, *shortcuts: str) -> Table:
+    others = (replace(usual, name=f"Without {one}", without=one) for one in shortcuts)
+    return Table(title, [[usual], *([one, usual] for one in others)])
+
+
+def _run(data: Orders, engine: str = "polars", **options: int) -> Contender:
+    return data.contract(_WITH_ALL, engine, digests=True, **options)
+
+
+def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
+    half, few = rows // 2, rows // 10
+    yield _table(
+        f"{rows:,} rows from Parquet",
+        _run(Orders.of("parquet", rows)),
+        "overlapping reading, computing and writing",
+        "Polars' Parquet decoder",
+    )
+    yield _table(
+        f"{half:,} rows from Parquet, half of them bad",
+        _run(Orders.of("parquet", half, bad_one_in=2)),
+        "Polars' JSON encoder for `_lakelogic_raw`",
+        "one list for rows with the same reasons",
+        "Polars' quicker forms of list operations",
+    )
+    yield _table(
+        f"{rows:,} rows from Parquet, on DuckDB",
+        _run(Orders.of("parquet", rows), "duckdb"),
+        "keeping unchanged columns out of DuckDB",
+        "combining flags in Arrow",
+        "gathering bad rows from many pieces",
+    )
+    yield _table(
+        f"{half:,} rows from CSV",
+        _run(Orders.of("csv", half)),
+        "RE2 for finding regular records",
+        "checking CSV blocks ahead in threads",
+        "unchecked casts of usual spellings",
+    )
+    yield _table(
+        f"{half:,} rows from CSV, with timestamps such as `2024-03-04T10:00:00.000Z`",
+        _run(Orders.of("csv", half, iso=True)),
+        "parsing timestamps by the first one's layout",
+    )
+    yield _table(
+        f"{few // 4:,} rows from CSV, in a time zone",
+        _run(Orders.of("csv", few // 4), in_tokyo=True),
+        "one offset for each day of local times",
+    )
+    yield _table(
+        f"{few:,} rows from CSV", _run(Orders.of("csv", few)), "Arrow's CSV parser for regular records"
+    )
+    yield _table(
+        f"{half:,} rows from CSV, one in 10,000 malformed",
+        _run(Orders.of("csv", half, malformed_one_in=10_000)),
+        "listing the irregular lines of a block",
+    )
+    yield _table(
+        f"{half:,} rows from CSV, one in 10,000 with spaces before its numbers and dates",
+        _run(Orders.of("csv", half, unusual_one_in=10_000)),
+        "running the grammar only on unusual cells",
+    )
+    yield _table(
+        f"{few:,} rows from a JSON array",
+        _run(Orders.of("json", few)),
+        "Arrow's JSON parser for regular records",
+        "cutting a JSON array at once",
+    )
+    yield _table(
+        f"{rows // 100:,} rows from Parquet, each with a list of texts that are cast to dates",
+        _run(Orders.of("parquet", rows // 100, nested=True), lists=True),
+        "casting a list's items in passes",
+    )
+    ties = {"kind": "watermark", "count": few, "kept": None}
+    yield _table(
+        f"{few:,} rows that tie on a watermark",
+        Contender(_WITH_ALL, "contenders.increments:whole", ties, {"count": 1}),
+        "spelling rows for their hashes in Arrow",
+    )
+    contracts = max(rows // 20_000, 1)
+    yield _table(
+        f"Loading a code location of {contracts:,} contracts",
+        Contender(_WITH_ALL, "contenders.code_location:loading", {"project": project(contracts, scratch)}),
+        "building `IS NOT NULL` without the parser",
+        "libyaml",
+    )
+    yield _table(
+        "A process's first run, on six rows",
+        replace(_run(Orders.of("csv", 6)), warm_up=None),
+        "building validators on use",
+    )
+
+
+def on_spark(rows: int, scratch: Path) -> Iterator[Table]:
+    yield _table(
+        f"{rows:,} rows from Parquet",
+        _run(Orders.of("parquet", rows), "spark"),
+        "validating, counting and writing in one pass",
+        "merging a query's layers",
+        "batches of a known size for Python",
+        "plain text searches for simple patterns",
+    )
+    yield _table(
+        f"{rows // 2:,} rows from CSV", _run(Orders.of("csv", rows // 2), "spark"), "reading CSV in ranges"
+    )
+    yield _table(
+        f"{rows // 200:,} rows from Parquet, with 50 columns and 100 rules",
+        _run(Orders.of("parquet", rows // 200, copies=5), "spark", copies=5),
+        "dropping columns after their last use",
+    )

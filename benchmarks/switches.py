@@ -1,0 +1,141 @@
+"""Each speed shortcut, and how to take the plain way in its place. The product has no such switches."""
+
+import contextlib
+import functools
+import pkgutil
+import re
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+_PACKAGE = "lakelogic_dagster"
+
+
+def _never(*args: object) -> bool:
+    return False
+
+
+def _same(given: object, *args: object) -> object:
+    return given
+
+
+def _one_by_one(work: Callable[[Any], Any], items: Any, threads: int) -> Any:
+    return ((item, work(item)) for item in items)
+
+
+def _except_for(operation: str) -> Callable[[Any], Any]:
+    usual = _named("engines.polars.partial_evaluation:shortcut_for")
+    return lambda value: None if getattr(value, "op", None) == operation else usual(value)
+
+
+def _no_gathering() -> Callable[..., None]:
+    return lambda self, piece, count: self._sink(self._engine.run(self._rows, piece))
+
+
+def _without_lowering(operation: str) -> dict[str, Any]:
+    lowerings = _named("engines.polars.lowerings:LOWERINGS")
+    return {
+        "engines.polars.partial_evaluation:shortcut_for": _except_for(operation),
+        "engines.polars.lowerings:LOWERINGS": {op: one for op, one in lowerings.items() if op != operation},
+    }
+
+
+def _plain_lists() -> dict[str, Any]:
+    import polars as pl
+
+    lowerings = _named("engines.polars.lowerings")
+    plain = {
+        "make_list": lambda _, *items: pl.list(*items),
+        "list_present": lambda _, values: values.list.drop_nulls(),
+        "pick": lambda call, index, _: index.replace_strict(
+            dict(enumerate(call.constant(1))), return_dtype=lowerings.polars_type(call.type)
+        ),
+    }
+    return {"engines.polars.lowerings:LOWERINGS": lowerings.LOWERINGS | plain}
+
+
+def _literals_in_python() -> Callable[..., Any]:
+    one_by_one = _named("sources.values.row_hashes:_one_by_one")
+    return lambda column, datatype: one_by_one(column)
+
+
+# By name: what to put in the place of what.
+SHORTCUTS: Mapping[str, Callable[[], Mapping[str, Any]]] = {
+    "overlapping reading, computing and writing": lambda: {
+        "engines.pipelining:one_ahead": _same,
+        "engines.pipelining:one_behind": contextlib.nullcontext,
+        "engines.pipelining:with_results": _one_by_one,
+    },
+    "Polars' Parquet decoder": lambda: {"sources.parquet.decoding:_parts_to_decode": _never},
+    "gathering bad rows from many pieces": lambda: {
+        "runtime.evaluate.rejected_buffer:RejectedBuffer.add": _no_gathering()
+    },
+    "plain text searches for simple patterns": lambda: {"sql.regex:as_plain_text": _never},
+    "Polars' quicker forms of list operations": _plain_lists,
+    "one offset for each day of local times": lambda: {
+        "sources.cells.local_times:_offset_all_day": lambda *args: None
+    },
+    "spelling rows for their hashes in Arrow": lambda: {
+        "sources.values.row_hashes:_literals": _literals_in_python()
+    },
+    "Polars' JSON encoder for `_lakelogic_raw`": lambda: _without_lowering("json_record"),
+    "one list for rows with the same reasons": lambda: {
+        "engines.polars.partial_evaluation:shortcut_for": _except_for("list_present")
+    },
+    "parsing timestamps by the first one's layout": lambda: {
+        "engines.polars.partial_evaluation:shortcut_for": _except_for("parse_iso_timestamp")
+    },
+    "unchecked casts of usual spellings": lambda: {"sources.cells.typed_cells:_USUAL_UP_TO_COLUMNS": -1},
+    "running the grammar only on unusual cells": lambda: {"sql.lowering.rewrites:is_rare": _never},
+    "Arrow's CSV parser for regular records": lambda: {
+        "sources.csv.prescan:regular_run": lambda *args: re.compile(b""),
+        "sources.csv.prescan:_suits_re2": _never,
+    },
+    "RE2 for finding regular records": lambda: {"sources.csv.prescan:_suits_re2": _never},
+    "listing the irregular lines of a block": lambda: {"sources.csv.prescan:_doubts": lambda *args: None},
+    "checking CSV blocks ahead in threads": lambda: {
+        "sources.csv.blocks:Splitter.proving_ahead": lambda self, texts: texts
+    },
+    "reading CSV in ranges": lambda: {"sources.csv.byte_ranges:ranges": lambda *args: []},
+    "Arrow's JSON parser for regular records": lambda: {"sources.json.reader:_FEW": sys.maxsize},
+    "cutting a JSON array at once": lambda: {"sources.json.records:_TRIES_PER_BLOCK": 0},
+    "casting a list's items in passes": lambda: {"sql.lowering.split_list_maps:_SHORT": sys.maxsize},
+    "keeping unchanged columns out of DuckDB": lambda: {"engines.duckdb.rowwise:can_run": _never},
+    "combining flags in Arrow": lambda: {"engines.duckdb.arrow_ops:is_plumbing": _never},
+    "building `IS NOT NULL` without the parser": lambda: {"sql.binder.parser:_PRESENCE": re.compile("(?!)")},
+    "libyaml": lambda: {"contract.yaml_document:_QuickLoader": pkgutil.resolve_name("yaml:BaseLoader")},
+    "building validators on use": lambda: {
+        "contract.base:_BuiltOnUse.__get_pydantic_core_schema__": lambda self, section, built: built(section)
+    },
+    "validating, counting and writing in one pass": lambda: {
+        "runtime.evaluate.evaluation:Evaluation._fused_write": _never
+    },
+    "merging a query's layers": lambda: {"engines.spark.sql.merge_projections:merged": _same},
+    "dropping columns after their last use": lambda: {"engines.spark.sql.prune_columns:pruned": _same},
+    "batches of a known size for Python": lambda: {
+        "engines.spark.workspace:Workspace.batches_of": lambda *args: contextlib.nullcontext()
+    },
+}
+
+
+def _named(name: str) -> Any:
+    return pkgutil.resolve_name(f"{_PACKAGE}.{name}")
+
+
+def replacements(shortcut: str) -> list[tuple[Any, str, Any]]:
+    """Each module or class, its attribute, and the stand-in. It fails if the code no longer has one."""
+    found = []
+    for name, stand_in in SHORTCUTS[shortcut]().items():
+        usual, (module, _, path) = _named(name), name.partition(":")
+        *classes, attribute = path.split(".")
+        owner = functools.reduce(getattr, classes, _named(module))
+        # Other modules may have imported it by now.
+        loaded = (one for key, one in sys.modules.items() if key.startswith(_PACKAGE) and attribute[0] != "_")
+        owners = {owner, *(one for one in loaded if vars(one).get(attribute) is usual)}
+        found += [(one, attribute, stand_in) for one in owners]
+    return found
+
+
+def switch_off(shortcut: str) -> None:
+    for owner, attribute, stand_in in replacements(shortcut):
+        setattr(owner, attribute, stand_in)

@@ -1,0 +1,22 @@
+"""The benchmark is not run here. These check that it still fits the code, and its page the results."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(script):
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_page_is_what_the_stored_results_give():
+    generated = run("from benchmarks import page; print(page.text(), end='')")
+    assert generated == (ROOT / "docs" / "performance.md").read_text("utf-8"), "Run make bench BENCH=--page"
+
+
+def test_every_shortcut_can_still_be_switched_off():
+    run("from benchmarks import switches; list(map(switches.replacements, switches.SHORTCUTS))")
