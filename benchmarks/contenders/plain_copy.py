@@ -38,7 +38,7 @@ def _duckdb(source: Path, target: str, level: int | None) -> None:
 
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     if source.suffix == ".csv":
-        rows = connection.read_csv(source, dtype=_columns(source))
+        rows = connection.read_csv(source, columns=_columns(source), header=True, auto_detect=False)
     else:
         rows = (connection.read_parquet if source.suffix == ".parquet" else connection.read_json)(str(source))
     options = "COMPRESSION zstd" + (f", COMPRESSION_LEVEL {level}" if level else "")
