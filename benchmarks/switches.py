@@ -111,7 +111,6 @@ SHORTCUTS: Mapping[str, Callable[[], Mapping[str, Any]]] = {
         "runtime.evaluate.evaluation:Evaluation._fused_write": _never
     },
     "merging a query's layers": lambda: {"engines.spark.sql.merge_projections:merged": _same},
-    "dropping columns after their last use": lambda: {"engines.spark.sql.prune_columns:pruned": _same},
     "batches of a known size for Python": lambda: {
         "engines.spark.workspace:Workspace.batches_of": lambda *args: contextlib.nullcontext()
     },

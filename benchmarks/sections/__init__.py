@@ -19,5 +19,5 @@ SECTIONS = {
     "definitions": Section(startup.definitions, size=200, rounds=5),
     "authoring": Section(authoring.tables, size=1_000_000, rounds=3),
     "shortcuts": Section(shortcuts.on_one_machine, size=2_000_000, rounds=5),
-    "spark-shortcuts": Section(shortcuts.on_spark, size=2_000_000, rounds=3),
+    "spark-shortcuts": Section(shortcuts.on_spark, size=1_000_000, rounds=3),
 }

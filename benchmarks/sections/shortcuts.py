@@ -26,7 +26,6 @@ def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
     yield _table(
         f"{rows:,} rows from Parquet",
         _run(Orders.of("parquet", rows)),
-        "overlapping reading, computing and writing",
         "Polars' Parquet decoder",
     )
     yield _table(
@@ -46,6 +45,7 @@ def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
     yield _table(
         f"{half:,} rows from CSV",
         _run(Orders.of("csv", half)),
+        "overlapping reading, computing and writing",
         "RE2 for finding regular records",
         "checking CSV blocks ahead in threads",
         "unchecked casts of usual spellings",
@@ -109,15 +109,12 @@ def on_spark(rows: int, scratch: Path) -> Iterator[Table]:
         f"{rows:,} rows from Parquet",
         _run(Orders.of("parquet", rows), "spark"),
         "validating, counting and writing in one pass",
-        "merging a query's layers",
         "batches of a known size for Python",
         "plain text searches for simple patterns",
     )
     yield _table(
-        f"{rows // 2:,} rows from CSV", _run(Orders.of("csv", rows // 2), "spark"), "reading CSV in ranges"
-    )
-    yield _table(
-        f"{rows // 200:,} rows from Parquet, with 50 columns and 100 rules",
-        _run(Orders.of("parquet", rows // 200, copies=5), "spark", copies=5),
-        "dropping columns after their last use",
+        f"{rows // 2:,} rows from CSV, one in 10,000 with spaces before its numbers and dates",
+        _run(Orders.of("csv", rows // 2, unusual_one_in=10_000), "spark"),
+        "merging a query's layers",
+        "reading CSV in ranges",
     )

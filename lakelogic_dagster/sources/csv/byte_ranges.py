@@ -1,4 +1,4 @@
-"""A CSV file as ranges of bytes that can be read apart."""
+"""A CSV file as ranges of bytes that can be read apart, by Spark's tasks or by threads."""
 
 import codecs
 from collections.abc import Iterator, Mapping
