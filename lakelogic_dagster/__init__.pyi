@@ -10,6 +10,12 @@ from .errors import GateError as GateError
 from .errors import LakeLogicError as LakeLogicError
 from .errors import SourceError as SourceError
 from .errors import StorageError as StorageError
+from .operations.apply.changes import apply_changes as apply_changes
+from .operations.apply.changes import plan_changes as plan_changes
+from .operations.erase.erase import erase as erase
+from .operations.loads import list_loads as list_loads
+from .operations.undo import undo_load as undo_load
+from .operations.why.why import why as why
 from .orchestration.assets import build_contract_assets as build_contract_assets
 from .orchestration.automation.alert_events import Alert as Alert
 from .orchestration.automation.alerts import build_alert_sensor as build_alert_sensor

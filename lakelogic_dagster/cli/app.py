@@ -2,7 +2,16 @@
 
 import typer
 
-from lakelogic_dagster.cli.commands import authoring, drafts, governance, init, quarantine, run, tables
+from lakelogic_dagster.cli.commands import (
+    authoring,
+    drafts,
+    governance,
+    init,
+    operate,
+    quarantine,
+    run,
+    tables,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -16,7 +25,7 @@ def _lakelogic() -> None:
     """
 
 
-for group in (init, run, tables, drafts, authoring, governance):
+for group in (init, run, operate, tables, drafts, authoring, governance):
     app.add_typer(group.commands)
 app.add_typer(
     quarantine.commands, name="quarantine", help="List, export, replay and discard quarantined rows."

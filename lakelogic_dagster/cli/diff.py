@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from lakelogic_dagster.cli import diff_text
+from lakelogic_dagster.cli.output import diff as diff_text
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.governance.diff.changes import ChangeLevel
 from lakelogic_dagster.governance.diff.comparison import ContractDiff, compare_sides

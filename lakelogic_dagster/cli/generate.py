@@ -9,7 +9,7 @@ import polars as pl
 import typer
 
 from lakelogic_dagster.authoring.generation.generator import DataGenerator, generate_project
-from lakelogic_dagster.cli import outputs
+from lakelogic_dagster.cli.output import rows as outputs
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.sections.source_options import SourceOptions
 from lakelogic_dagster.errors import LakeLogicError

@@ -25,6 +25,8 @@ def progress_display(dataset: str) -> Iterator[Progress | None]:
         task = display.add_task(f"{dataset}: looking at the input", total=None)
 
         def show(rows: int, name: str) -> None:
-            display.update(task, description=f"{dataset}: {rows:,} rows read ({PurePath(name).name})")
+            display.update(
+                task, description=f"{dataset}: {rows:,} rows read ({PurePath(name).name})" if rows else name
+            )
 
         yield show

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from lakelogic_dagster.cli import outputs
+from lakelogic_dagster.cli.output import rows
 from lakelogic_dagster.cli.progress import progress_display
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.engines.registry import DEFAULT_ENGINE, create_engine, engine_named
@@ -100,13 +100,13 @@ def _run_one(
     engine = create_engine(engine_named(options.engine or contract.engine or DEFAULT_ENGINE))
     lake = Lake.at()
     inputs = find_inputs(contract, project, lake, options.source, partition=request.partition)
-    outputs.check(options.outputs, [source.name for source in inputs])
+    rows.check(options.outputs, [source.name for source in inputs])
     with progress_display(contract.name) as progress:
         run = request.run_of(contract, engine, inputs, find_links(contract, project, lake), progress)
         outcome = request.carry_out(run, lake, keep_rows=bool(options.outputs))
     result = ValidationResult(outcome, engine)
     if options.output_good and (outcome.report.published or not request.publishes):
-        outputs.save(result.good, options.output_good)
+        rows.save(result.good, options.output_good)
     if options.output_bad:
-        outputs.save(result.bad, options.output_bad, is_untrusted=True)
+        rows.save(result.bad, options.output_bad, is_untrusted=True)
     return outcome.report

@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.values.env_variables import expanded
@@ -29,20 +31,38 @@ _DECIDING = {
 }
 
 
-def fingerprint(contract: Contract) -> str:
-    """The same for contracts that differ only in words, schedules, alerts, gates or warnings."""
+def fingerprint(contract: Contract, old_names: Mapping[str, str] = {}) -> str:
+    """The same for contracts that differ only in words, schedules, alerts, gates or warnings.
+
+    With `old_names`, it is what it was while those fields had their old names.
+    """
+
+    def spelled(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: spelled(one) for key, one in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(spelled, value))
+        return (
+            re.sub(r"\w+", lambda word: old_names.get(word[0], word[0]), value)
+            if isinstance(value, str)
+            else value
+        )
+
     rules = (rule for rule in rule_set(contract).rows if rule.severity == "error")
     written = contract.model_dump(mode="json", include=_DECIDING, exclude_defaults=True)  # type: ignore[arg-type]
     # What a section holds besides these keys must not show as an empty one.
     settings = {key: value for key, value in written.items() if value and value != {"scd2": {}}}
     deciding = [
-        sorted((one.name, str(one.datatype), one.masking or "") for one in contract.fields),
-        sorted(" ".join(rule.sql.split()) for rule in rules),
-        settings,
-        contract.change_position if contract.is_keyed else None,
+        sorted(
+            (old_names.get(one.name, one.name), str(one.datatype), one.masking or "")
+            for one in contract.fields
+        ),
+        sorted(spelled(" ".join(rule.sql.split())) for rule in rules),
+        spelled(settings),
+        spelled(contract.change_position) if contract.is_keyed else None,
         None if contract.source.is_snapshot else contract.materialization.on_missing,
         _logic(contract),
-        [contract.strategy, sorted(map(squeezed_key, contract.business_key)) * contract.is_keyed],
+        [contract.strategy, sorted(map(squeezed_key, spelled(contract.business_key))) * contract.is_keyed],
         contract.source.table,
         os.environ.get(SECRET_VARIABLE) if _hashes(contract) else None,
     ]

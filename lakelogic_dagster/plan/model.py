@@ -1,6 +1,6 @@
 """A compiled plan."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from lakelogic_dagster.contract.consumers import ConsumerContract
@@ -164,6 +164,8 @@ class Plan:
     dataset_checks: tuple[DatasetCheck, ...]
     # What each good column is made from.
     lineage: dict[str, tuple[ColumnOrigin, ...]]
+    # Of those, the ones whose values a good column has in full. It is worked out when asked.
+    held_whole: Callable[[str], tuple[ColumnOrigin, ...]]
     labels: Labels
     # Whether any column is personal, even one that is not published.
     has_personal_data: bool

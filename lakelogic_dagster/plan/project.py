@@ -3,7 +3,7 @@
 import contextlib
 import graphlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +26,14 @@ class ContractProject:
 
     # The enabled ones by name, each after those that it depends on.
     contracts: dict[str, Contract] = field(default_factory=dict)
+
+    def downstream_of(self, names: Collection[str]) -> list[Contract]:
+        """Those that read one of these tables, as a source or a link, or read one that does."""
+        reached: dict[str, Contract] = {}
+        for name, contract in self.contracts.items():
+            if name not in names and {*names, *reached}.intersection(contract.tables_read.values()):
+                reached[name] = contract
+        return list(reached.values())
 
     @property
     def settings_not_used(self) -> list[str]:
@@ -126,6 +134,12 @@ def project_around(contract: Contract) -> ContractProject:
                 found[name] = by_name[name]
                 waiting.append(by_name[name])
     return _ordered(list(found.values()), others)
+
+
+def project_with_neighbours(contract: Contract) -> ContractProject:
+    """For a contract used alone, where those downstream of it matter too."""
+    every = {one.name: one for one in (*neighbours([contract]), contract)}
+    return _ordered(list(every.values()), list(every.values()))
 
 
 def neighbours(contracts: Sequence[Contract]) -> list[Contract]:

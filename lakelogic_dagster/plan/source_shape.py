@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from lakelogic_dagster.contract.sections.partitions import TimeWindow
-from lakelogic_dagster.datatypes import INT32, INT64, TEXT, DataType, Schema
+from lakelogic_dagster.datatypes import BOOLEAN, INT32, INT64, TEXT, DataType, Schema
 from lakelogic_dagster.sql.ir.expressions import Column
 
 SECRET_VARIABLE = "LAKELOGIC_MASKING_SECRET"
@@ -23,6 +23,10 @@ RECORD_TEXT = Column(TEXT, "record_text")  # the text of a malformed record
 DECIDED = KEPT_RAW, KEPT_READING, CORRECTION, LEFT_OUT = tuple(
     Column(TEXT, name) for name in ("kept_raw", "kept_reading", "correction", "left_out")
 )
+# Where anything has been erased from the table: whether the record is an erased person's. Its cells are null.
+ERASED = Column(BOOLEAN, "erased")
+# An erased value is known by the SHA-256 of the masking secret, this, and the value or the parts of its key.
+ERASED_PREFIX, KEY_SEPARATOR = "erased:", "\x1f"
 
 
 def is_own_column(name: str) -> bool:
@@ -86,11 +90,20 @@ class SourceShape:
     inputs: tuple[InputShape, ...] = ()
     columns: tuple[SourceColumn, ...] = ()
     decided: DecisionNeeds | None = None
+    # None unless something has been erased. Then the columns and hashes of each key that must stay out.
+    erased_keys: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...] | None = None
 
     @property
     def physical(self) -> tuple[Column, ...]:
         extras = [extra for source in self.columns for extra in (source.original, source.hint) if extra]
-        own = (INPUT, RECORD, FAULT, RECORD_TEXT, *(DECIDED if self.decided else ()))
+        own = (
+            INPUT,
+            RECORD,
+            FAULT,
+            RECORD_TEXT,
+            *(DECIDED if self.decided else ()),
+            *[ERASED] * (self.erased_keys is not None),
+        )
         return (*(source.column for source in self.columns), *extras, *own)
 
 

@@ -5,6 +5,7 @@ import getpass
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.sections.partitions import TimeWindow
@@ -18,6 +19,7 @@ from lakelogic_dagster.sources.batch.batch import Batch
 from lakelogic_dagster.sources.inputs import Delivery, Input
 from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.storage.lake import Targets
+from lakelogic_dagster.storage.ledger.ledger import Operation
 from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 
 Progress = Callable[[int, str], None]
@@ -60,6 +62,10 @@ class Run:
         batch = Batch(deliveries, self.read_options)
         batch.on_progress = self._progress or batch.on_progress
         return CompiledBatch(self.contract, self.engine, batch, self.links, stamp or self.stamp)
+
+    def operation(self, kind: str, reason: str = "", **facts: Any) -> Operation:
+        stamp = self.stamp
+        return Operation(kind, stamp.run_id, f"{stamp.now.isoformat()}Z", stamp.user, reason, **facts)
 
     def blank_report(self) -> Report:
         contract, stamp = self.contract, self.stamp

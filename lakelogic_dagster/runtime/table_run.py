@@ -13,6 +13,8 @@ from lakelogic_dagster.plan.load_modes import LoadMode, mode_of
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.links import state_of
 from lakelogic_dagster.runtime.maintenance.after_run import AfterRun
+from lakelogic_dagster.runtime.maintenance.renamed_columns import rename_columns, renamed_columns
+from lakelogic_dagster.runtime.maintenance.retention import expire_quarantine
 from lakelogic_dagster.runtime.publish import rewritten_files
 from lakelogic_dagster.runtime.publish.checks import stale_partitions, up_to_date
 from lakelogic_dagster.runtime.publish.dry_run import table_changes
@@ -28,6 +30,7 @@ from lakelogic_dagster.runtime.run_outcome import RunOutcome
 from lakelogic_dagster.sources.inputs import Delivery, short_digest
 from lakelogic_dagster.storage.commit.committer import Committer
 from lakelogic_dagster.storage.commit.written_rows import UnpublishedFiles, WrittenRows
+from lakelogic_dagster.storage.erasures import erasures_of
 from lakelogic_dagster.storage.errors import CommitConflictError
 from lakelogic_dagster.storage.lake import Targets
 from lakelogic_dagster.storage.ledger.ledger import Ledger
@@ -67,7 +70,19 @@ class TableRun:
             outcome = run.judged(
                 replace(outcome, report=self._with_late_parents(outcome.report)), self._targets
             )
-            return replace(outcome, report=after_run.after(outcome.report, run.inputs, run.partition))
+            report = after_run.after(self._with_retention(outcome.report), run.inputs, run.partition)
+            return replace(outcome, report=report)
+
+    def _with_retention(self, report: Report) -> Report:
+        """The rows are published by now, so a failure is a note, and the next run tries again."""
+        if not (retention := self._contract.quarantine.retention) or not report.published:
+            return report
+        try:
+            count = expire_quarantine(self._run, self._targets, retention)
+            notes = [f"Deleted from quarantine, being older than {retention}: {count:,}."] * bool(count)
+        except StorageError as error:
+            notes = [f"The rows are published, but old ones were not deleted from quarantine: {error}"]
+        return replace(report, notes=(*report.notes, *notes))
 
     def _with_late_parents(self, report: Report) -> Report:
         if (
@@ -83,6 +98,12 @@ class TableRun:
     def _load(self, validated: RunOutcome | None) -> RunOutcome:
         committer = self._committer()
         if committer.recover(self._run.engine, self._run.stamp.run_id):
+            committer = self._committer()
+        # Under two names, every row of a history would look changed.
+        if self._contract.strategy == "scd2" and renamed_columns(self._contract, committer.scope.table):
+            with staging_for(self._targets.good) as staging:
+                queries = FileQueries(self._run.engine, staging.scratch)
+                rename_columns(self._contract, committer, queries, self._run.operation("rename"))
             committer = self._committer()
         first, attempt = committer.scope.stored.partitions.get(self._run.partition or ""), 0
         while True:
@@ -175,7 +196,12 @@ class TableRun:
                 f"{contract.name} is published a partition at a time. Name one, as in "
                 f"{partitions.key(partitions.around(partitions.start))}."
             )
-        return Committer(contract, self._mode, self._targets, run.partition, full_refresh=self._is_refresh)
+        committer = Committer(
+            contract, self._mode, self._targets, run.partition, full_refresh=self._is_refresh
+        )
+        # Read after the table, so that a load which has missed an erasure cannot commit.
+        run.read_options = replace(run.read_options, erasures=erasures_of(contract, self._targets))
+        return committer
 
     @functools.cached_property
     def _links(self) -> str:
@@ -217,6 +243,8 @@ class TableRun:
 
     def _compile(self, committer: Committer, plan: LoadPlan, validated: RunOutcome | None) -> CompiledBatch:
         stamp = for_load(self._run.stamp, committer.scope, plan)
+        # What was only validated was read without the table's erasures.
+        validated = None if self._run.read_options.erasures else validated
         if validated and validated.kept and plan.deliveries == validated.compiled.batch.deliveries:
             compiled = validated.compiled.with_stamp(stamp, validated.kept.raw)
         else:
@@ -280,6 +308,7 @@ class TableRun:
         current, key = self._committer(), self._run.partition
         is_same = current.scope.stored.partitions.get(key or "") == partition_commit
         is_same = is_same and bool(key or current.scope.table.commit_id == earlier.scope.table.commit_id)
+        is_same = is_same and current.scope.stored.operations == earlier.scope.stored.operations
         if not is_same or (
             earlier.quarantine
             and current.quarantine

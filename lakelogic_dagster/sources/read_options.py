@@ -8,6 +8,7 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.sections.source import Source
 from lakelogic_dagster.datatypes import TEXT, DataType, Schema
 from lakelogic_dagster.names import spaced_key, squeezed_key
+from lakelogic_dagster.sources.erasures import Erasures
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class ReadOptions:
     personal: tuple[str, ...] = ()
     keeps_unknown: bool = False
     required: frozenset[str] = frozenset()
+    # What has been erased from the table that the records are for.
+    erasures: Erasures | None = None
 
     @classmethod
     def of(cls, contract: Contract) -> "ReadOptions":

@@ -48,6 +48,8 @@ class Feed:
         self._copies, self._fates = {}, {}
         # By `ref`.
         self._amounts, self._discarded = {}, set()
+        # The names of the files that were undone, and the ids that were erased.
+        self._undone, self._erased = set(), set()
 
     def note_run(self):
         self.loaded, self._moving = self._files | self._deleted, set()
@@ -72,9 +74,44 @@ class Feed:
         for name, file in (self._files | self._deleted).items():
             if (fate := self._fates.get(name)) != "discarded":
                 records = [self._corrected(one) for one in file.records if one["ref"] not in self._discarded]
+                records, missing = self._without_erased(records, file.missing)
                 # With other bytes, it is no copy.
                 line_end = "\r\n" if fate == "released" else "\n"
-                write(landing / self._table.name / name, File(tuple(records), file.missing).text(line_end))
+                write(landing / self._table.name / name, File(tuple(records), missing).text(line_end))
+
+    def _without_erased(self, records, missing):
+        """A half-written record is known as someone's once it has come as far as its id."""
+        last = records[-1] if missing else None
+        is_untold = (
+            last
+            and _line(last)[:-missing].count(",") < 2
+            and not _line(last)[:-missing].endswith(f",{last['id']}")
+        )
+        kept = [one for one in records if one["id"] not in self._erased or (one is last and is_untold)]
+        return kept, missing if kept and kept[-1] is last else 0
+
+    def to_undo(self):
+        """Another loaded file stays, as a table without any is not what a fresh run gives."""
+        files = self._files | self._deleted
+        loaded = [name for name, file in files.items() if self.loaded.get(name) == file]
+        twins = {*self._copies, *self._copies.values(), *self._moving}
+        return (
+            self._any([name for name in loaded if name not in twins and files[name].records])
+            if len(loaded) > 1
+            else None
+        )
+
+    def note_undo(self, name):
+        """The file stays in the landing folder."""
+        self._undone.add(name)
+        for files in (self._files, self._deleted, self.loaded):
+            files.pop(name, None)
+
+    def to_erase(self):
+        return None if self._copies or self._table.needs_good_row else self._chance.choice(_IDS)
+
+    def note_erasure(self, key):
+        self._erased.add(key)
 
     def new(self):
         return self._put(self._name(is_late=False), File(self._first_records()))
@@ -112,6 +149,8 @@ class Feed:
         return self._put(name, File(self._extended((*head, *rest), self._chance.choice([0, 0, 1]))))
 
     def copy(self):
+        if self._erased:
+            return None
         decided = self._discarded | set(self._amounts)
         if not (name := self._any([one for one in self._whole() if not self._files[one].refs & decided])):
             return None
@@ -198,7 +237,7 @@ class Feed:
             # Late ones are on odd days, so that they can fall between two others.
             days = 2 * number if not is_late else self._chance.randrange(-9, 2 * number, 2)
             name = f"{datetime.date(2024, 3, 1) + datetime.timedelta(days)}.csv"
-            return self._name(is_late) if name in self._files | self._deleted else name
+            return self._name(is_late) if name in {*self._files, *self._deleted, *self._undone} else name
         name = f"m{self._chance.randrange(number) if is_late else number:03}-{number}.csv"
         partition = self._chance.choice(self._table.partitions)
         return f"{partition}/{name}" if partition else name

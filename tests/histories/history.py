@@ -4,15 +4,16 @@ import functools
 import os
 import random
 import shutil
+from dataclasses import replace
 from unittest.mock import patch
 
 from histories import lakes
 from histories.feeds import BAD_AMOUNTS, GOOD_AMOUNTS, Feed
 from histories.kills import Killer
-from histories.projects import ANY_TABLE, project
+from histories.projects import ANY_TABLE, OPERATIONS, project
 from support import write
 
-from lakelogic_dagster import DataProcessor
+from lakelogic_dagster import DataProcessor, apply_changes, erase, undo_load
 
 # The others weigh 2.
 _WEIGHTS = {"new": 3, "replay": 4, "discard": 3, "decide_copy": 6, "compact": 1, "vacuum": 1, "retry": 1}
@@ -53,7 +54,8 @@ class History:
 
     def _places(self, folder):
         """The same contracts serve both lakes."""
-        return patch.dict(os.environ, LANDING=str(folder / "landing"), LAKELOGIC_LAKE=str(folder / "lake"))
+        places = {"LANDING": str(folder / "landing"), "LAKELOGIC_LAKE": str(folder / "lake")}
+        return patch.dict(os.environ, LAKELOGIC_MASKING_SECRET="for the tests", **places)
 
     def _tell(self, name, event, what):
         self.told.append(f"  {name}: {event} {what}".rstrip())
@@ -62,7 +64,7 @@ class History:
         choices = [(table, event) for table in self._tables for event in sorted(table.events)]
         weights = [_WEIGHTS.get(event, 2) for _, event in choices]
         for table, event in self._chance.choices(choices, weights, k=10):
-            if event in ANY_TABLE | {"replay", "discard", "decide_copy"}:
+            if event in ANY_TABLE | OPERATIONS | {"replay", "discard", "decide_copy"}:
                 if table.name in self._started and getattr(self, f"_{event}")(table):
                     return
             elif what := getattr(self._feeds[table.name], event)():
@@ -156,6 +158,48 @@ class History:
         if feed:
             feed.loaded = {}
         return True
+
+    def _operate(self, table, event, what, operation):
+        """After a kill, the same command finishes the job. A restore to before it would take it back."""
+        operation = functools.partial(
+            operation, self._folder / "contracts", reason="a test", engine=self._engine
+        )
+        if not self._attempt(table, event, what, operation):
+            self._attempt(table, event, what, operation, may_die=False)
+        for versions in self._versions.values():
+            versions.clear()
+        return True
+
+    def _undo(self, table):
+        feed = self._feeds[table.name]
+        if table.name in self._unsettled or not (name := feed.to_undo()):
+            return False
+        feed.note_undo(name)
+        return self._operate(table, "undo", name, functools.partial(undo_load, source=f"{table.name}/{name}"))
+
+    def _apply(self, table):
+        def applied(*args, **keys):
+            blocked = [one for one in apply_changes(*args, **keys).tables if one.is_blocked]
+            assert not blocked, blocked
+
+        if not table.rules or self._unsettled:
+            return False
+        rule = f"amount > {self._chance.choice([-20, -5, 0])}"
+        file = write(
+            self._folder / f"contracts/{table.name}.yaml", replace(table, rules={"positive": rule}).contract()
+        )
+        self._processors[table.name] = DataProcessor(file, self._engine)
+        self._surrogate_keys.pop(table.name, None)
+        return self._operate(table, "apply", rule, applied)
+
+    def _erase(self, table):
+        def erased(*args, **keys):
+            assert not erase(*args, f"{table.name}.id", key, **keys).remains
+
+        if not (key := self._feeds[table.name].to_erase()):
+            return False
+        self._feeds[table.name].note_erasure(key)
+        return self._operate(table, "erase", f"the id {key}", erased)
 
     def _active(self, table):
         """In an order that is the same each time, which that of the row ids is not."""

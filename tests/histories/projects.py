@@ -18,7 +18,8 @@ TOTALS = {"region": "string", "total": "integer", "orders": "integer"}
 PARTITIONS = ("2024-03-01", "2024-03-02")
 
 ANY_TABLE = frozenset({"compact", "vacuum", "restore", "retry"})
-FILES = ANY_TABLE | {"new", "late", "grow", "half", "correct", "delete", "replay", "discard"}
+OPERATIONS = frozenset({"undo", "apply", "erase"})
+FILES = ANY_TABLE | OPERATIONS | {"new", "late", "grow", "half", "correct", "delete", "replay", "discard"}
 # Copies and moves have a meaning only under `append`.
 APPENDED = FILES | {"copy", "move"}
 EVENTS = APPENDED | {"decide_copy"}
@@ -129,7 +130,7 @@ def snapshots(chance):
 
 def family(chance):
     # A stored child stays good when its parent goes, so no parent does.
-    parents = Table("parents", APPENDED - {"correct"})
+    parents = Table("parents", APPENDED - {"correct"} - OPERATIONS)
     region = {"type": "string", "foreign_key": {"contract": "parents", "column": "region"}}
     children = Table("children", APPENDED, fields={**FIELDS, "region": region}, parent="parents")
     return [parents, chance.choice([children, replace(children, events=FILES, strategy="merge", key="id")])]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from histories.history import History
+from histories.projects import EVENTS, OPERATIONS
 from support import ENGINES
 
 _ARE_SHORT = bool(os.environ.get("SHORT_HISTORIES"))
@@ -33,7 +34,9 @@ def test_a_history_equals_a_fresh_run(engine, seed):
     play(engine, seed, is_short=engine == "spark" or _ARE_SHORT)
 
 
-def test_a_database_keeps_its_change_log_until_the_commit_has_landed():
+def test_a_database_keeps_its_change_log_until_the_commit_has_landed(monkeypatch):
+    # The history that showed it is drawn from these events.
+    monkeypatch.setattr("histories.projects.EVENTS", EVENTS - OPERATIONS)
     play("polars", 2316, is_short=True)
 
 

@@ -96,6 +96,13 @@ class Table:
         return [rule["passed"] for rule in self.report["dataset_rules"]]
 
 
+def folder_of(*tables):
+    """Their contracts as a project. Paths in them are relative to the folder that the test runs in."""
+    for one in tables:
+        write(f"{one.name}.yaml", one.contract)
+    return "."
+
+
 def reading(upstream, name="next", load_mode="full", **keys):
     return Table(name, source={"path": f"table:{upstream.name}", "load_mode": load_mode}, **keys)
 

@@ -18,6 +18,7 @@ from lakelogic_dagster.contract.base import (
 from lakelogic_dagster.contract.sections.destinations import Destination, TableFormat
 from lakelogic_dagster.contract.sections.notifications import Notification
 from lakelogic_dagster.contract.sections.source import without_secret
+from lakelogic_dagster.contract.values.durations import Duration
 
 Strategy = Literal["append", "overwrite", "merge", "scd2"]
 Evolution = Literal["strict", "append", "merge", "overwrite", "compatible", "allow"]
@@ -90,6 +91,8 @@ class Materialization(_Output):
     soft_delete_value: Scalar = True
     soft_delete_time_column: Name | None = None
     soft_delete_reason_column: Name | None = None
+    # Of the change log: for how long a delivery can be undone.
+    retention: Duration | None = None
     # A merge always keeps one row per key.
     merge_dedup_guard: bool = True
     target_path: TargetPath | None = None
@@ -117,6 +120,7 @@ class QuarantineSettings(_Output):
     # As a project's defaults spell `write_mode`.
     mode: WriteMode = "append"
     keep_unmasked: bool = False
+    retention: Duration | None = None
     include_error_reason: bool = True
     fail_on_quarantine: bool = False
     max_ratio: Share | None = None

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.engines.registry import create_engine
 from lakelogic_dagster.errors import LakeLogicError
+from lakelogic_dagster.operations.open_project import as_stored
 from lakelogic_dagster.operations.quarantine import edit_files, views
 from lakelogic_dagster.operations.quarantine.corrections import CorrectionsLike, read_corrections
 from lakelogic_dagster.operations.quarantine.selection import Filters, Selection, everything
@@ -120,7 +120,7 @@ class Quarantine:
         force: bool,
         report: ReplayReport,
     ) -> None:
-        contract = _applying(self._contract, targets)
+        contract = as_stored(self._contract, targets)
         links, stamp = (
             find_links(contract, self._project, self._lake),
             RunStamp(report.run_id, current_user()),
@@ -140,7 +140,7 @@ class Quarantine:
         return create_engine(self._engine) if isinstance(self._engine, str) else self._engine
 
     def _recover(self, targets: Targets, run_id: str) -> None:
-        recover(_applying(self._contract, targets), targets, self._made_engine(), run_id)
+        recover(as_stored(self._contract, targets), targets, self._made_engine(), run_id)
 
     def discard(self, reason: str, *, all_rows: bool = False, **filters: Unpack[Filters]) -> int:
         """Give up on active rows for good, and record why. Returns how many."""
@@ -155,7 +155,7 @@ class Quarantine:
             if not (entries := selection.entries(quarantine := _existing(targets))):
                 self._refuse_misspelt(selection, quarantine)
             contract, stamp = (
-                _applying(self._contract, targets),
+                as_stored(self._contract, targets),
                 RunStamp(run_id, current_user()),
             )
             report = ReplayReport(contract.name, run_id)
@@ -185,13 +185,6 @@ class Quarantine:
             return [found.upstream.all_rows()] if found.upstream and not window else found
 
         return find
-
-
-def _applying(own: Contract, targets: Targets) -> Contract:
-    """A decorated asset can give a contract partitions that its file says nothing of."""
-    contract, good = targets.redirected or own, targets.good.open()
-    has_partitions = PARTITION_COLUMN in good.partition_by or manifests.read(good).partitions
-    return contract.partitioned_by_key() if has_partitions and not contract.is_partitioned else contract
 
 
 def _existing(targets: Targets) -> QuarantineTable:

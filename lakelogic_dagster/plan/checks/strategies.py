@@ -14,7 +14,7 @@ from lakelogic_dagster.plan.checks.targets import target_faults
 from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
 from lakelogic_dagster.plan.rules.rule_set import reads_generated, rule_set
 from lakelogic_dagster.plan.writes import merge, scd2
-from lakelogic_dagster.plan.writes.incremental import increment_faults, uses_watermark
+from lakelogic_dagster.plan.writes.incremental import deduplications, increment_faults, uses_watermark
 from lakelogic_dagster.sql.types import grammar
 
 PARTITION_KINDS = (Kind.TEXT, Kind.INTEGER, Kind.BOOLEAN, Kind.DATE)
@@ -35,6 +35,7 @@ def strategy_faults(contract: Contract) -> Iterator[Fault]:
         _of_generated_columns,
         _of_types,
         _of_unknown_member,
+        _of_retention,
     ):
         yield from (contract.fault(path, message) for path, message in check(contract))
     yield from target_faults(contract)
@@ -48,6 +49,26 @@ def rules_on_table(contract: Contract) -> list[PlannedDatasetRule]:
     return [
         rule for rule in rules if rule.path[0] in ("quality", "model") and reads_generated(rule.sql, contract)
     ]
+
+
+def _of_retention(contract: Contract) -> Iterator[tuple[KeyPath, str]]:
+    if contract.quarantine.retention and not contract.quarantine.enabled:
+        yield (
+            ("quarantine", "retention"),
+            "there is no quarantine, as quarantine.enabled is false. Remove this.",
+        )
+    if not contract.materialization.retention:
+        return
+    steps, path = len(deduplications(contract)), (_WRITE, "retention")
+    if contract.strategy == "scd2":
+        yield path, "an SCD2 table needs all of its change log, as that is its history. Remove this."
+    elif not (contract.is_keyed or (steps and contract.strategy == "append")):
+        yield (
+            path,
+            "this is for the change log of a merged or deduplicated table, and this one has none. Remove it.",
+        )
+    elif steps > 1:
+        yield path, "with several deduplications, any old row may be needed again. Remove this, or keep one."
 
 
 def _of_other_strategies(contract: Contract) -> Iterator[tuple[KeyPath, str]]:

@@ -35,7 +35,8 @@ from lakelogic_dagster.sql.ir.relations import Relation
 from lakelogic_dagster.sql.types.field_casts import fit
 from lakelogic_dagster.sql.types.to_text import json_key, json_object, json_record, to_json
 
-_REMOVAL: Schema = {"_lakelogic_removed_by": TEXT, SOURCE_COLUMN: TEXT, ROW_COLUMN: INT64}
+REMOVED_BY = "_lakelogic_removed_by"
+_REMOVAL: Schema = {REMOVED_BY: TEXT, SOURCE_COLUMN: TEXT, ROW_COLUMN: INT64}
 
 
 class RejectedRows:

@@ -81,6 +81,7 @@ def assemble(
             for rule, query in dataset_queries.items()
         ),
         lineage={name: column_lineage.lineage(value) for name, value in good.items()},
+        held_whole=lambda name: column_lineage.held_whole(good[name]),
         labels=labelled,
         has_personal_data=column_lineage.has_personal_data,
         personal_columns=_personal_columns(flow, judged),

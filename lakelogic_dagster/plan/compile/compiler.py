@@ -18,6 +18,7 @@ from lakelogic_dagster.plan.compile.dataset_checks import audited_rows, dataset_
 from lakelogic_dagster.plan.compile.referenced_columns import columns_foreseen
 from lakelogic_dagster.plan.compile.step_effects import StepEffects
 from lakelogic_dagster.plan.flow import links, row_checks, time_partition
+from lakelogic_dagster.plan.flow.erased_keys import remove_erased
 from lakelogic_dagster.plan.flow.flow import Flow
 from lakelogic_dagster.plan.flow.schema_drift import may_be_absent
 from lakelogic_dagster.plan.model import ExternalLogicInput, Plan
@@ -166,6 +167,7 @@ class _Attempt:
         handoff = self._external_logic() if self._contract.external_logic else None
 
         self._complete(flow.fields)
+        remove_erased(flow)
         self._judge(self._rules.rows)
         self._keep_to_partition()
         good_rows.apply_schema_policy(flow)

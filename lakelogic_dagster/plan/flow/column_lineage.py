@@ -76,6 +76,11 @@ class ColumnLineage:
         found = {self._origins[part] for part in self._tracer.ingredients(value) if part in self._origins}
         return tuple(sorted(found, key=lambda origin: (origin.link or "", origin.column)))
 
+    def held_whole(self, value: Expr) -> tuple[ColumnOrigin, ...]:
+        """The columns whose values it still has in full, and not only a part, a sum or a count of."""
+        found = {self._origins.get(one) for one in self.value_lineage.columns(value, whole=True)}
+        return tuple(sorted(filter(None, found), key=repr))
+
     @property
     def has_personal_data(self) -> bool:
         return bool(self._personal or self._personal_fields)

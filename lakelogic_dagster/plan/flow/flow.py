@@ -10,7 +10,7 @@ from lakelogic_dagster.plan.flow.column_lineage import ColumnLineage
 from lakelogic_dagster.plan.flow.stages import RowCheck, Stages
 from lakelogic_dagster.plan.model import ColumnOrigin, Precondition, SideTable, Tally
 from lakelogic_dagster.plan.quarantine_columns import SOURCE_COLUMN
-from lakelogic_dagster.plan.source_shape import FAULT, INPUT, KnownInput, RunStamp
+from lakelogic_dagster.plan.source_shape import ERASED, FAULT, INPUT, KnownInput, RunStamp
 from lakelogic_dagster.sql.binder.bind import bind_row_expression
 from lakelogic_dagster.sql.binder.scope import Environment
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
@@ -92,6 +92,9 @@ class Flow(Stages):
                 ops.pick(INPUT, names, TEXT) if names else ops.null(TEXT)
             )
             self.columns[SOURCE_COLUMN] = self.source_name
+        if shape.erased_keys is not None:
+            self.claim(ERASED.name)
+            self.remove(self.carried[ERASED.name])
         self.leave_out(shape.decided)
         if any(originals := [one.copy_of for one in shape.inputs]):
             original = self.rows.add(ops.pick(self.carried[INPUT.name], originals, TEXT))

@@ -60,11 +60,14 @@ class CompiledBatch:
         self.batch, self._contract, self._engine = batch, contract, engine
         self.stamp = replace(stamp, masking_secret=os.environ.get(SECRET_VARIABLE, ""))
         has_personal_fields = any(field.is_personal for field in contract.fields)
+        erasures = batch.read_options.erasures
+        of_links = erasures and replace(erasures, values=list(erasures.of_kind("anywhere")), is_for_link=True)
         self._beside = {}
         for name, inputs in links.items():
             with naming_link(name):
                 self._beside[name] = Batch(
-                    [Delivery(one) for one in inputs], ReadOptions(has_personal_data=has_personal_fields)
+                    [Delivery(one) for one in inputs],
+                    ReadOptions(has_personal_data=has_personal_fields, erasures=of_links),
                 )
         self._seen = KnownInputs(_seen(batch), {name: _seen(link) for name, link in self._beside.items()})
         upstream = [self._seen.source, *self._seen.links.values()]

@@ -2,24 +2,26 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.sections.partitions import PARTITION_COLUMN
+from lakelogic_dagster.contract.values.durations import duration
 from lakelogic_dagster.datatypes import NULL, TEXT, Schema
 from lakelogic_dagster.engines.protocol import Store
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.columns.delivery_tracking import CLAIMS, QUARANTINED_KEYS
 from lakelogic_dagster.plan.writes import change_log_columns as log
-from lakelogic_dagster.plan.writes import deduplication, fold, initial_change_log, stored_rows
+from lakelogic_dagster.plan.writes import deduplication, fold, initial_change_log, retention, stored_rows
 from lakelogic_dagster.plan.writes.change_log_columns import DeliveryStatus
 from lakelogic_dagster.plan.writes.incremental import deduplications
 from lakelogic_dagster.plan.writes.stored_rows import StoredRows
 from lakelogic_dagster.runtime.publish.staged_write import StagedWrite
 from lakelogic_dagster.sources.tables.delta import DataFile
+from lakelogic_dagster.sources.values.row_hashes import EPOCH, MICROSECOND
 from lakelogic_dagster.storage.commit.scope import TableScope
 from lakelogic_dagster.storage.commit.written_rows import linked
 from lakelogic_dagster.storage.ledger import change_log
@@ -52,6 +54,10 @@ class ChangeLogView:
         self._contract: Contract = plan.request.contract
         self.schema = {**schema, **log.LOGGED}
         self.problems: list[str] = []
+        # The deliveries that cannot be taken out any more, once the log is tidied.
+        self.pruned: set[int] = set()
+        # The columns of the change position that hold or spell times, once the fold has seen them.
+        self.times: tuple[str, ...] | None = None
         # By the file on this machine, until it is committed.
         self._added: dict[Path, LogFile] = {}
         self._removed: set[str] = set()
@@ -215,17 +221,26 @@ class ChangeLogView:
             files = [one for one in self._old if one.kind == kind]
             small = [one for one in files if one.rows < _SMALL_ROWS]
             prunes = kind == "rows" and self._has_repeats
+            expired = self._expired if kind == "rows" and not prunes else set()
+            self.pruned |= self.timeline.sealed if prunes else expired
+            ageing = DeliveryNumbers(expired)
             due = [
                 one
                 for one in files
                 if prunes
                 or dead.any_within(one.first, one.last)
+                or ageing.any_within(one.first, one.last)
                 or (len(small) >= _MOST_SMALL and one in small)
             ]
             needed = [one for one in due if live.any_within(one.first, one.last)]
             if needed and schema:
                 rows = [replace(self._old[one], edits=(dead.without,)) for one in needed]
-                paths = self._without_repeats(rows) if prunes else self._queries.rewritten(rows, schema)
+                if prunes:
+                    paths = self._without_repeats(rows)
+                elif expired:
+                    paths = self._without_expired(rows, expired)
+                else:
+                    paths = self._queries.rewritten(rows, schema)
                 self._add(
                     paths, kind, [end for one in needed for end in (one.first, one.last)], self._scope.slice
                 )
@@ -252,6 +267,38 @@ class ChangeLogView:
             and len(sealed) > 1
             and not (is_dated_by_file and any(one.kind == "file" for one in sealed))
         )
+
+    @property
+    def _expired(self) -> set[int]:
+        """The deliveries that are past the log's retention, if any is newly so."""
+        length, plan = self._contract.materialization.retention, self._plan
+        if length is None or (
+            self.times is None and self._contract.change_position and self._contract.is_keyed
+        ):
+            return set()
+        horizon = (plan.request.now - duration(length) - EPOCH) // MICROSECOND
+        earlier = (
+            one for one in self._after.of_partition(self._scope.slice) if one.number < plan.first_number
+        )
+        old = [one for one in earlier if one.loading_commit < horizon]
+        return set() if all(one.is_pruned for one in old) else {one.number for one in old}
+
+    def _without_expired(self, rows: Sequence[FileRows], expired: Collection[int]) -> list[Path]:
+        queries, losers = self._queries, {}
+        if self._scope.has_claims:
+            schema, only = {**self._claim_schema, **log.PLACED}, DeliveryNumbers(expired).only
+            claims = [replace(one, edits=(only, *one.edits)) for one in self.old("claims")]
+            losing = deduplication.losers(
+                StoredRows(schema), deduplications(self._contract), deduplication.LOSERS
+            )
+            losers[deduplication.LOSERS] = queries.held(queries.across(losing, claims, schema))
+        own = {name: datatype for name, datatype in self.schema.items() if name not in log.LOGGED}
+        settings = fold.FoldSettings(
+            has_claims=bool(losers), has_sweeps=self.timeline.has_sweeps, times=self.times or ()
+        )
+        relation = retention.rows_to_keep(self._contract, own, settings, expired)
+        pieces = queries.across(relation, placed(rows, self.timeline), {**self.schema, **log.PLACED}, losers)
+        return queries.written(pieces, self.schema)
 
     def _without_repeats(self, rows: Sequence[FileRows]) -> list[Path]:
         schema = {name: datatype for name, datatype in self.schema.items() if name not in log.LOGGED}

@@ -137,7 +137,7 @@ class Folding:
         if not (new or plan.drop or settings.touches_all or changes.reranked):
             return result
         times, unordered = self._times([*(stored if follows_table else old), *new])
-        settings = replace(settings, times=times, secret=self._secret)
+        settings, changes.times = replace(settings, times=times, secret=self._secret), times
         fold = Fold(self._contract, self._schema, settings)
         if unordered := unordered or self._unplaced_deletes(fold):
             return replace(result, obstacles=[*result.obstacles, *unordered])
@@ -150,7 +150,7 @@ class Folding:
             old = [one for at, one in enumerate(old, len(stored)) if at in touched]
         write = (scd2.scd2 if self._contract.strategy == "scd2" else merge.merge)(fold)
         engine, folder, counts = queries.engine, queries.folder(), result.counts
-        is_replay = any(one.entry.parent for one in plan.read)
+        is_replay = plan.is_replay
         for piece in queries.across(write.query, [*own, *old, *new], _as_read(self._schema), changes.losers):
             (row,) = engine.fetch(engine.run(write.counts, piece))
             counts.update(dict(zip(write.counted, row, strict=True)))

@@ -26,13 +26,12 @@ from lakelogic_dagster.storage.tables.file_queries import FileQueries
 
 
 def for_load(stamp: RunStamp, scope: TableScope, plan: LoadPlan) -> RunStamp:
-    is_replay = any(one.entry.parent for one in plan.read)
     has_snapshots = plan.request.contract.is_keyed and any(one.entry.snapshot for one in plan.read)
     load = LoadStamp(
         plan.first_number,
         scope.has_change_log,
         scope.has_claims,
-        is_replay and scope.has_claims,
+        plan.is_replay and scope.has_claims,
         has_snapshots,
     )
     return replace(stamp, load=load, earlier_columns=earlier_columns(plan.request.contract, scope))
@@ -66,10 +65,13 @@ class Load:
     ) -> None:
         self._committer, self._plan, self._staged, self._queries = committer, plan, staged, queries
         scope, contract = committer.scope, plan.request.contract
+        is_asked = plan.request.operation is not None
         gates = list(self._emptiness_gates(report))
-        if not (report.counts.source or plan.follows_table or scope.partition or scope.is_refresh):
+        if not (
+            report.counts.source or plan.follows_table or scope.partition or scope.is_refresh or is_asked
+        ):
             plan.keep_all()
-            if not any(one.entry.parent for one in plan.read):
+            if not plan.is_replay:
                 self._staged = staged = replace(staged, accepted=replace(staged.accepted, paths=()))
         self.write = write = TableWrite(scope, plan, staged, queries, has_rows=bool(report.counts.source))
         if not write.forbidden:
@@ -96,7 +98,7 @@ class Load:
         contract = plan.request.contract
         if not scope.files or plan.follows_table:
             return
-        if scope.rebuilds and not counts.source:
+        if scope.rebuilds and not (counts.source or plan.request.operation):
             yield "The source has no rows, so a full refresh would empty the table."
         is_said = contract.strategy == "overwrite" and not contract.is_partitioned
         is_replaced = plan.replaces_all or (
@@ -109,7 +111,7 @@ class Load:
             yield f"Every row was quarantined, so publishing would empty the {emptied}."
         records: dict[str | None, int] = {}
         for read, count in zip(plan.read, self._staged.records, strict=False):
-            records[read.entry.snapshot] = records.get(read.entry.snapshot, 0) + count
+            records[read.entry.snapshot] = records.get(read.entry.snapshot, 0) + (count or read.entry.records)
         for read in plan.read if contract.is_keyed and contract.materialization.on_missing != "keep" else ():
             if read.entry.snapshot and not records.pop(read.entry.snapshot, 1):
                 yield (

@@ -61,6 +61,8 @@ class StagedWrite:
     secret: str = field(default="", repr=False)
     # Of each input.
     records: Sequence[int] = ()
+    # Its good and quarantined rows. None where the rows do not say whose they are.
+    counts: Sequence[tuple[int | None, int | None]] = ()
 
     def side(self, name: str) -> StagedFiles:
         return self.sides.get(name, StagedFiles())
@@ -104,8 +106,20 @@ def stage(
         )
         staged = replace(every, good=staged.good, bad=staged.bad)
     secret = compiled.stamp.masking_secret * plan.has_personal_key
-    staged = replace(staged, source_columns=columns_with_values(compiled.batch.shape), secret=secret)
+    numbers = range(load.first_delivery, load.first_delivery + len(staged.records))
+    with writing(queries.scratch):
+        counts = list(zip(_rows_of(numbers, staged.good), _rows_of(numbers, staged.bad), strict=True))
+    staged = replace(
+        staged, source_columns=columns_with_values(compiled.batch.shape), secret=secret, counts=counts
+    )
     return replace(staged, **_described(plan)), report  # type: ignore[arg-type]
+
+
+def _rows_of(deliveries: Sequence[int], files: Sequence[Path]) -> Sequence[int | None]:
+    if len(deliveries) == 1:
+        return [parquet.count_rows(files)]
+    found = parquet.count_values(files, DELIVERY_COLUMN)
+    return [None if found is None else found[number] for number in deliveries]
 
 
 def _described(plan: Plan) -> dict[str, object]:

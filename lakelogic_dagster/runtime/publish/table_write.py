@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.errors import ContractError
 from lakelogic_dagster.names import matches, some_of, squeezed_key
 from lakelogic_dagster.plan.columns.delivery_tracking import QUARANTINED_KEYS
+from lakelogic_dagster.plan.contract_summary import ContractSummary
 from lakelogic_dagster.plan.fingerprint import is_repeatable
 from lakelogic_dagster.plan.writes import change_log_columns as log
 from lakelogic_dagster.plan.writes import deduplication, missing_keys, stored_rows
@@ -54,6 +56,10 @@ class TableWrite:
         self._columns, self._labels = columns, {} if is_blank and scope.table.files else staged.labels
         self._stored_schema = columns.as_stored(self.schema)
         self.result, self.ledger = Folded(), plan.applied(staged.records)
+        self.ledger = self.ledger.with_entries(
+            self.ledger.entries[one.entry.number]._replace(good=good, quarantined=bad)
+            for one, (good, bad) in zip(plan.read, staged.counts, strict=False)
+        )
         self.changes: ChangeLogView | None = None
         self._added: dict[Path, Partition] = {}
         if not self.forbidden:
@@ -143,7 +149,7 @@ class TableWrite:
         self.result.added, counts = [*written[0], *written[1]], self.result.counts
         counts["inserted"] = parquet.count_rows(written[1])
         counts["taken_out"] = max(counts["taken_out"] - parquet.count_rows(written[0]), 0)
-        if any(one.entry.parent for one in plan.read) and changes.new():
+        if plan.is_replay and changes.new():
             pieces = queries.across(
                 deduplication.lost_rows(StoredRows(schema)), changes.new(), schema, changes.losers
             )
@@ -200,7 +206,8 @@ class TableWrite:
         if self.changes:
             with writing(table.path, self._queries.engine.errors):
                 staying, log_files = self.changes.tidied()
-            ledger = replace(ledger, log_files=staying)
+            pruned = (ledger.entries[number]._replace(is_pruned=True) for number in self.changes.pruned)
+            ledger = replace(ledger, log_files=staying).with_entries(pruned)
         elif self._plan.replaces_all and self._scope.is_whole:
             ledger = replace(ledger, log_files={})
         stays = table.files and not (self._columns.overwrites and (self._added or self.result.removed))
@@ -227,7 +234,7 @@ class TableWrite:
 
     def _source_columns(self) -> Sequence[str]:
         known = set(earlier_columns(self._contract, self._scope) or ())
-        if self._is_all_new:
+        if self._is_all_new or self._plan.settles_aliases:
             known -= {squeezed_key(alias) for field in self._contract.fields for alias in field.aliases}
         return sorted(known.union(self._staged.source_columns)) or ()
 
@@ -265,7 +272,17 @@ class TableWrite:
             revivals=facts.revivals + revives,
             problem=next(self._problems(), None if self._is_all_new else facts.problem),
             is_foreign=is_foreign(scope),
+            contracts=self._contracts() or None,
         )
+
+    def _contracts(self) -> dict[str, Mapping[str, Any]]:
+        staged, own = self._staged, self._plan.request.fingerprint
+        known = dict(self.ledger.facts.contracts or {})
+        if self._plan.read:
+            loaded = ContractSummary.of(self._contract, staged.schema, staged.labels, staged.source_columns)
+            known[own] = loaded.joined(known.get(own))._asdict()
+        needed = {one.fingerprint for one in self.ledger.in_force}
+        return {key: one for key, one in known.items() if key in needed}
 
     @property
     def _is_all_new(self) -> bool:
@@ -275,6 +292,13 @@ class TableWrite:
 
     def _problems(self) -> Iterator[str]:
         yield from self.changes.problems if self.changes else ()
+        again = {one.entry.id for one in self._plan.read}
+        if past := [
+            one.name
+            for one in self._plan.drop
+            if one.is_pruned and one.kind == "file" and one.id not in again
+        ] * (not self._is_all_new):
+            yield f"{some_of(past)} was corrected after the change log had lost the rows that it replaced."
         earlier = (one for one in self.ledger.in_force if one.number < self._plan.first_number)
         if (names := self._columns.respelled(self.schema)) and any(one.kind == "file" for one in earlier):
             yield f"{some_of(names)} became text, and earlier values are not spelled as in their files."

@@ -23,6 +23,7 @@ from lakelogic_dagster.runtime.replay.corrections import Corrections, Record
 from lakelogic_dagster.runtime.replay.outcomes import ReplayOutcomes
 from lakelogic_dagster.runtime.replay.report import ReplayReport
 from lakelogic_dagster.runtime.replay.triage import ReplayTriage, by_record
+from lakelogic_dagster.runtime.report.gates import OF_WHOLE_BATCHES
 from lakelogic_dagster.runtime.report.outcomes import DatasetOutcome
 from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.runtime.run_outcome import RunOutcome
@@ -40,8 +41,6 @@ from lakelogic_dagster.storage.staging import staging_for
 from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
 
-# A few rows say nothing of how many there are, or of what share of them is missing.
-_OF_WHOLE_BATCHES = ("row_count_between", "null_ratio", "service_levels")
 _UNKNOWN_AGE = "Their key may have changed or been deleted since, and nothing records whether it has."
 # Takes a commit's partition, and the run that it was if any record was judged.
 OnCommit = Callable[[str | None, RunOutcome | None], None]
@@ -212,7 +211,7 @@ class Replay:
         def applying(outcomes: Sequence[DatasetOutcome]) -> tuple[DatasetOutcome, ...]:
             if self.force or not report.counts.good:
                 return ()
-            return tuple(one for one in outcomes if not set(one.rule.path) & set(_OF_WHOLE_BATCHES))
+            return tuple(one for one in outcomes if not set(one.rule.path) & set(OF_WHOLE_BATCHES))
 
         consumers = tuple(replace(one, dataset_rules=applying(one.dataset_rules)) for one in report.consumers)
         report = replace(report, dataset_rules=applying(report.dataset_rules), consumers=consumers)

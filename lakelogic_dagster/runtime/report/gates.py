@@ -6,6 +6,9 @@ from fractions import Fraction
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.runtime.report.report import Report, percent
 
+# A few rows say nothing of how many there are, or of what share of them is missing.
+OF_WHOLE_BATCHES = ("row_count_between", "null_ratio", "service_levels")
+
 
 def closed_gates(
     contract: Contract, report: Report, forbidden_changes: Sequence[str] = (), *, follows_table: bool = False

@@ -21,6 +21,7 @@ from lakelogic_dagster.sources.batch.input_parts import (
     parts_of,
     reading,
 )
+from lakelogic_dagster.sources.erasures import Eraser
 from lakelogic_dagster.sources.frames import SparkFrame
 from lakelogic_dagster.sources.inputs import Delivery, short_digest
 from lakelogic_dagster.sources.read_options import ReadOptions
@@ -57,6 +58,8 @@ class Batch:
             )
         shape = SourceShape(short_digest(*(one.id for one in inputs)), tuple(inputs), self._columns())
         self.shape = corrections.completed(shape, deliveries, self.input_schemas, read_options)
+        if erasures := read_options.erasures:
+            self.shape = replace(self.shape, erased_keys=erasures.keys)
         self.columns = {column.name: column.type for column in self.shape.physical}
         self._schema = pa.schema([(name, to_arrow(datatype)) for name, datatype in self.columns.items()])
         # All the records of each input, skipped ones too. Complete once the batch has been read.
@@ -159,7 +162,7 @@ class Batch:
 
     def _read(self, index: int, decoder: ParquetDecoder | None) -> Iterator[pa.Table]:
         source, layout = self.deliveries[index].input, self._layout(index)
-        if decoder and not layout.amend:
+        if decoder and not (layout.amend or layout.erase):
             source, layout = source.decoded_by(decoder), replace(layout, keeps_views=True)
         whole = InputPortion(InputPart(source), self.input_schemas[index], layout, self.read_options)
         yield from whole.tables()
@@ -173,7 +176,24 @@ class Batch:
         respelled = tuple(source.name for source in self.shape.columns if source.original)
         skipped = self.deliveries[index].skipped_records
         amend = corrections.amender(self.shape, index, self.deliveries[index])
-        return ColumnMapping(self._schema, types, respelled, index, tuple(self._names[index]), skipped, amend)
+        names = tuple(self._names[index])
+        return ColumnMapping(
+            self._schema, types, respelled, index, names, skipped, amend, erase=self._eraser(names)
+        )
+
+    def _eraser(self, names: Sequence[str]) -> Eraser | None:
+        if not (erasures := self.read_options.erasures):
+            return None
+        columns = {
+            one.name: [own.name for own in (one.column, one.original, one.hint) if own]
+            for one in self.shape.columns
+        }
+        typed = [
+            name
+            for name in columns
+            if (found := self.read_options.declared_type(name)) and found != dt.TEXT and not found.is_nested
+        ]
+        return Eraser(erasures, columns, names, typed)
 
     @functools.cached_property
     def _portions(self) -> list[InputPortion] | None:

@@ -84,6 +84,8 @@ class ColumnMapping:
     amend: Callable[[pa.Table], pa.Table] | None = None
     # Whether text that comes as Arrow's views stays so.
     keeps_views: bool = False
+    # Empties the records of erased people, and adds the last column of all.
+    erase: Callable[[pa.Table], pa.Table] | None = None
 
     def tables(self, chunk: Chunk, before: int) -> Iterator[pa.Table]:
         for start in range(max(self.skipped_records - before, 0), chunk.rows, PIECE_ROWS):
@@ -117,8 +119,8 @@ class ColumnMapping:
         else:
             malformed = [part(chunk.faults, dt.TEXT), part(chunk.texts, dt.TEXT)]
         arrays = [*columns, *position, *malformed]
-        if self.amend:
-            arrays = self.amend(pa.Table.from_arrays(arrays, self.schema.names[: len(arrays)])).columns
+        for change in filter(None, (self.amend, self.erase)):
+            arrays = change(pa.Table.from_arrays(arrays, self.schema.names[: len(arrays)])).columns
         if self.keeps_views:
             return pa.Table.from_arrays(arrays, self.schema.names)
         return pa.Table.from_arrays(arrays, schema=self.schema)

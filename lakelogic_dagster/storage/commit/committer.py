@@ -1,6 +1,7 @@
 """The commit protocol: the quarantine first, then the ledger's manifest, then the good rows."""
 
 import contextlib
+import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from lakelogic_dagster.storage.lake import Targets
 from lakelogic_dagster.storage.ledger import change_log, format_1, manifests
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LogFile
 from lakelogic_dagster.storage.quarantine import migration
+from lakelogic_dagster.storage.quarantine.edits import NO_EDIT
 from lakelogic_dagster.storage.quarantine.table import AWAITS, DECIDED, QuarantineTable, QuarantineWrite
 from lakelogic_dagster.storage.staging import staging_for
 from lakelogic_dagster.storage.tables import schema_evolution
@@ -56,6 +58,9 @@ class Committer:
     ) -> None:
         self._targets, self._fields = targets, {one.name: one.datatype for one in contract.fields}
         self.scope = TableScope(contract, mode, targets.good, partition, full_refresh)
+        self.reopened = functools.partial(
+            Committer, contract, mode, targets, partition, full_refresh=full_refresh
+        )
         self._good, self._stored = self.scope.table, self.scope.stored
         self.quarantine = QuarantineTable(targets.quarantine) if contract.quarantine.enabled else None
 
@@ -132,7 +137,8 @@ class Committer:
             ):
                 raise CommitConflictError(self._targets.quarantine)
             # In a store there is a commit even if no row changes, so that any that competes with it fails.
-            if quarantine and (quarantine.is_changed_by(bad) or not is_locked):
+            is_absent = quarantine and quarantine.table.schema is None and bad.edit is NO_EDIT
+            if quarantine and not is_absent and (quarantine.is_changed_by(bad) or not is_locked):
                 transactions = {
                     **({AWAITS: commit} if good else {}),
                     **({DECIDED: commit} if bad.decides else {}),

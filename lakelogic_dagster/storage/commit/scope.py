@@ -133,4 +133,8 @@ class TableScope:
         return self.partition_by[:-1] if self._contract.has_slices else self.partition_by
 
     def completed(self, partition: Partition) -> Partition:
-        return {**partition, PARTITION_COLUMN: self.partition} if self._contract.has_slices else partition
+        return (
+            {**partition, PARTITION_COLUMN: self.partition}
+            if self.slice and PARTITION_COLUMN not in partition
+            else partition
+        )

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lakelogic_dagster.locations.digests import Content
 
@@ -69,6 +69,25 @@ class LedgerEntry(NamedTuple):
     # After a restore: whether its rows were taken back, and whether it must be read again all the same.
     is_lost: bool = False
     is_due: bool = False
+    # The run and the commit that first loaded this content, where a later run has read it again.
+    first_run: str | None = None
+    first_commit: int | None = None
+    # Its rows as it was loaded. None where that was not recorded.
+    good: int | None = None
+    quarantined: int | None = None
+    # Whether a person took it out, so that this content is not loaded again.
+    is_undone: bool = False
+    # Whether the change log has lost rows that taking it out would need.
+    is_pruned: bool = False
+
+    @property
+    def loading_run(self) -> str:
+        return self.first_run or self.run
+
+    @property
+    def loading_commit(self) -> int:
+        """It is also the time, in microseconds from 1970."""
+        return self.first_commit or self.commit
 
     @property
     def content(self) -> Content:
@@ -92,6 +111,20 @@ class LogFile(NamedTuple):
     first: int
     last: int
     partition: str | None = None
+
+
+class Operation(NamedTuple):
+    """Something other than a load that changed the table. It holds no value of any row."""
+
+    # `undo`, `cancel`, `apply`, `rename`, `erase` or `retention`.
+    kind: str
+    run: str
+    # In ISO 8601.
+    at: str
+    user: str | None = None
+    reason: str = ""
+    deliveries: Sequence[int] = ()
+    rows: int = 0
 
 
 class TableFacts(NamedTuple):
@@ -130,6 +163,8 @@ class TableFacts(NamedTuple):
     source_columns: Sequence[str] = ()
     # Of the deliveries that this commit or an earlier one ended, some are forgotten.
     forgotten: int = 0
+    # By fingerprint, what each contract that loaded a delivery in force did to its records.
+    contracts: Mapping[str, Mapping[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +182,7 @@ class Ledger:
     chain: Sequence[int] = ()
     earlier_chain: Sequence[int] = ()
     format: int = 2
+    operations: Sequence[Operation] = field(default=(), kw_only=True)
 
     @functools.cached_property
     def in_force(self) -> list[LedgerEntry]:
@@ -194,6 +230,16 @@ class Ledger:
             else []
         )
 
+    def versions(self, partition: str | None = None) -> list[list[LedgerEntry]]:
+        """Those in force, each as its first delivery and those of the records that it gained."""
+        found = defaultdict[int, list[LedgerEntry]](list)
+        for entry in self.in_order(one for one in self.of_partition(partition) if one.parent is None):
+            found[entry.version].append(entry)
+        return list(found.values())
+
+    def with_operation(self, operation: Operation) -> "Ledger":
+        return replace(self, operations=(*self.operations, operation))
+
     def root_of(self, entry: LedgerEntry) -> LedgerEntry:
         return entry if entry.parent is None else self.entries[entry.parent]
 
@@ -219,7 +265,11 @@ class Ledger:
 
     def pruned(self, present: Iterable[str]) -> "Ledger":
         """Without the oldest deliveries that have ended. The last of a file that is still there stays."""
-        ended = [one for one in self.entries.values() if one.ended is not None and not one.is_lost]
+        ended = [
+            one
+            for one in self.entries.values()
+            if one.ended is not None and not (one.is_lost or one.is_undone)
+        ]
         if len(ended) <= 2 * _MOST_ENDED:
             return self
         needed = {one.number for name in present for one in self.history_of(name)[-1:]}
@@ -248,7 +298,7 @@ class Ledger:
             [
                 *(one._replace(is_due=True) for one in replayed),
                 *(
-                    one._replace(ended=None, is_lost=False, is_due=True, written=THIS_COMMIT)
+                    one._replace(ended=None, is_lost=False, is_undone=False, is_due=True, written=THIS_COMMIT)
                     for one in revived
                 ),
                 *(one._replace(ended=THIS_COMMIT, is_lost=one.parent is None) for one in back),

@@ -14,7 +14,7 @@ from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.locations import LocalLocation
 from lakelogic_dagster.sources.inputs import Delivery
 from lakelogic_dagster.storage.ledger import format_1
-from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry, LogFile, TableFacts
+from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry, LogFile, Operation, TableFacts
 from lakelogic_dagster.storage.tables.table import Table
 
 FORMAT = 2
@@ -93,8 +93,17 @@ def _joined(ledger: Ledger, manifests: list[Any]) -> Ledger:
         for name in manifest["removed_log_files"]:
             del files[name]
     facts, earlier = TableFacts(**manifests[0]["table"]), manifests[-1]["earlier_chain"]
+    operations = [
+        Operation(**one) for manifest in reversed(manifests) for one in manifest.get("operations", ())
+    ]
     return replace(
-        ledger, entries=entries, log_files=files, partitions=partitions, facts=facts, earlier_chain=earlier
+        ledger,
+        operations=tuple(operations),
+        entries=entries,
+        log_files=files,
+        partitions=partitions,
+        facts=facts,
+        earlier_chain=earlier,
     )
 
 
@@ -127,6 +136,7 @@ def write(table: Table, commit: int, stored: Ledger, ledger: Ledger) -> None:
         "log_files": list(map(_spelled, _changed(ledger.log_files, before.log_files).values())),
         "removed_log_files": [name for name in before.log_files if name not in ledger.log_files],
         "partitions": _changed(ledger.partitions, before.partitions),
+        "operations": list(map(_spelled, ledger.operations[len(before.operations) :])),
     }
     table.write_record(_name(commit), json.dumps(manifest, separators=(",", ":")).encode())
     # A reader may still be following the last chain, but not the one before.
@@ -148,6 +158,6 @@ def write_marks(table: Table, commit: int, ledger: Ledger, deliveries: Sequence[
         for ending, content in ((MARK, delivery.mark), (LOADED_ROWS, delivery.loaded_rows)):
             if content:
                 table.write_record(_name(commit, ending), hashlib.sha256(content).digest() + content)
-        marked = [one.commit for one in ledger.versions_of(delivery.input.name) if one.has_watermark]
+        marked = [one.loading_commit for one in ledger.versions_of(delivery.input.name) if one.has_watermark]
         for old in marked[-_MARKS_KEPT - 2 : -_MARKS_KEPT - 1]:
             table.drop_record(_name(old, MARK))

@@ -34,10 +34,10 @@ def join_files(table: DeltaLakeTable, runs: Sequence[Sequence[DataFile]], owner:
             had = [set(logged.get(one.name, {}).get("nullCount") or ()) for one in run]
             added.append(_joined(table, run, file, set.intersection(*had)))
         removed = table.removals([file.name for run in runs for file in run], changes_data=False)
-        for action in added:
-            table.file(action.path).move_here(staging.scratch / action.path)
         try:
             with owner.lock(), checkpoints.when_due(table.path, log) as hooks:
+                for action in added:
+                    table.file(action.path).move_here(staging.scratch / action.path)
                 log.create_write_transaction(
                     [*added, *removed],
                     "append",

@@ -1,6 +1,8 @@
 """What to do with each file or frame: load it, pass it by, or put it in the place of an earlier version."""
 
+import copy
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -342,18 +344,9 @@ class _FilePlanner:
             self.plan.rewrites.append(Rewrite(source.name, entry.number, earlier, may_be_added=bool(policy)))
 
     def _replace(self, source: Input, version: Version, original: str | None) -> LedgerEntry:
-        first = version[0]
-        self.plan.replace(version)
         if not source.has_content(version[-1].content):
             self.plan.notes.append(f"{source.name} has changed, so it replaces its earlier rows.")
-        facts: dict[str, Any] = {
-            "epoch": first.epoch,
-            "date": first.date,
-            "commit": first.commit if not self._appends else 0,
-        }
-        return self.plan.add(
-            Delivery(source, copy_of=original), names=[first.name], **facts | self._as_snapshot(source)
-        )
+        return self.plan.add_again(version, Delivery(source, copy_of=original), **self._as_snapshot(source))
 
     def _add(self, source: Input, **how: Any) -> LedgerEntry:
         delivery = Delivery(source, copy_of=self._original_of(source))
@@ -365,6 +358,26 @@ class _FilePlanner:
             return {}
         alone = f"#{self.plan.first_number + len(self.plan.read)}"
         return {"snapshot": effective_dates.dated_folder(source) or alone, "sweeps": missing != "keep"}
+
+
+def without_undone(ledger: Ledger, found: FoundInputs, request: LoadRequest) -> FoundInputs:
+    """What was undone stays out until its content changes, also under another name."""
+    if not (undone := [one for one in ledger.entries.values() if one.is_undone]):
+        return found
+    files = [one for one in undone if one.kind == "file" and one.copy_of is None]
+
+    def stays_out(source: Input) -> bool:
+        history = [one for one in ledger.history_of(source.name, request.partition) if not one.is_lost]
+        if is_among(source, [one for one in history if one.is_undone], request.read_options):
+            return True
+        if not files or any(one.ended is None for one in history) or not isinstance(source, FileInput):
+            return False
+        alike = [one for one in files if _bytes_of(one.name, "") == _bytes_of(source.name, "")]
+        return is_among(source, alike, request.read_options)
+
+    rest = copy.copy(found)
+    rest[:] = itertools.filterfalse(stays_out, found)
+    return rest
 
 
 def _bytes_of(name: str, digest: str) -> tuple[str, ...]:

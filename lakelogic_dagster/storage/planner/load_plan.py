@@ -13,7 +13,7 @@ from lakelogic_dagster.sources.files.file_inputs import FileInput
 from lakelogic_dagster.sources.inputs import Delivery
 from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.sources.values.row_hashes import EPOCH, MICROSECOND
-from lakelogic_dagster.storage.ledger.ledger import THIS_COMMIT, Ledger, LedgerEntry
+from lakelogic_dagster.storage.ledger.ledger import THIS_COMMIT, Ledger, LedgerEntry, Operation
 
 REFRESH = "Run a full refresh"
 
@@ -39,10 +39,12 @@ class LoadRequest:
     known_to_keep: frozenset[str] = frozenset()
     # Loaded files to read again, if they are still there as they were.
     to_read_again: frozenset[str] = frozenset()
+    # Where a person asks for the load. A table or a database is then read in full, and a history may change.
+    operation: Operation | None = None
 
     @property
     def rereads(self) -> bool:
-        return reads_all_again(self.contract)
+        return reads_all_again(self.contract) or self.operation is not None
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class LoadPlan:
     rewrites: list[Rewrite] = field(default_factory=list)
     # Whether the source is a complete table, so that the result is right even if it has no rows.
     follows_table: bool = False
+    # Whether no row is left afterwards that was loaded before a field had its aliases.
+    settles_aliases: bool = False
     # Whether another load is due after this one.
     has_more: bool = False
     notes: list[str] = field(default_factory=list)
@@ -115,6 +119,10 @@ class LoadPlan:
     @property
     def deliveries(self) -> tuple[Delivery, ...]:
         return tuple(one.delivery for one in self.read)
+
+    @property
+    def is_replay(self) -> bool:
+        return bool(self.read) and all(one.entry.parent for one in self.read)
 
     @property
     def renames(self) -> dict[str, str]:
@@ -163,6 +171,17 @@ class LoadPlan:
         self.read.append(PlannedRead(delivery, entry, is_new and not lost, (*names, *lost, *path)))
         return entry
 
+    def add_again(self, version: Sequence[LedgerEntry], delivery: Delivery, **facts: Any) -> LedgerEntry:
+        """A delivery in force, read once more. It keeps its place among the others."""
+        first, contract = version[0], self.request.contract
+        self.replace(version)
+        place: dict[str, Any] = {
+            "epoch": first.epoch,
+            "date": first.date,
+            "commit": THIS_COMMIT if contract.strategy == "append" else first.commit,
+        }
+        return self.add(delivery, names=[first.name], **place | facts)
+
     def replace(self, entries: Iterable[LedgerEntry]) -> None:
         """Take them out of force, with the replays of their records."""
         self.drop += entries
@@ -197,7 +216,10 @@ class LoadPlan:
     def applied(self, records: Sequence[int] = ()) -> Ledger:
         """The ledger after the load. `records` are those of each input, once it has been read."""
         counted = dict(enumerate(records))
-        new = [one.entry._replace(records=counted.get(at, 0)) for at, one in enumerate(self.read)]
+        earlier = {one.id: one for one in self.drop if one.parent is None}
+        new = [
+            _as_loaded(one, earlier.get(one.entry.id), counted.get(at, 0)) for at, one in enumerate(self.read)
+        ]
         ids = {one.id for one in new if one.parent is None}
         names = {
             name for one in self.read if one.entry.parent is None for name in (one.entry.name, *one.names)
@@ -205,6 +227,22 @@ class LoadPlan:
         # An earlier reading of the same input matters only where a restore can bring its rows back.
         is_appended = self.request.contract.strategy == "append"
         again = {one.number for one in self.drop if one.id in ids and not is_appended}
-        ended = [one._replace(ended=THIS_COMMIT) for one in self.drop if one.number not in again]
+        operation = self.request.operation
+        undone = operation.deliveries if operation and operation.kind == "undo" else ()
+        again.difference_update(undone)
+        ended = [
+            one._replace(ended=THIS_COMMIT, is_undone=one.number in undone)
+            for one in self.drop
+            if one.number not in again
+        ]
         found = [one._replace(is_lost=False) for one in self._lost if self.replaces_all or one.name in names]
-        return self.ledger.with_entries([*self.update, *found, *ended, *new], again)
+        ledger = self.ledger.with_entries([*self.update, *found, *ended, *new], again)
+        return ledger.with_operation(operation) if operation else ledger
+
+
+def _as_loaded(read: PlannedRead, earlier: LedgerEntry | None, records: int) -> LedgerEntry:
+    """One that is made of stored rows knows how many records its input had."""
+    entry = read.entry._replace(records=read.entry.records or records)
+    if earlier is None or entry.parent is not None or read.delivery.mark:
+        return entry
+    return entry._replace(first_run=earlier.loading_run, first_commit=earlier.loading_commit)

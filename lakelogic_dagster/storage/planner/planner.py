@@ -17,6 +17,7 @@ from lakelogic_dagster.storage.tables.table import Table
 
 def plan_load(ledger: Ledger, found: FoundInputs, request: LoadRequest, table: Table) -> LoadPlan:
     """`table` is only asked for the records that its ledger points at."""
+    found = files.without_undone(ledger, found, request)
     if request.full_refresh:
         plan = _afresh(ledger, found, request, table)
     elif request.contract.strategy == "overwrite":
@@ -24,12 +25,18 @@ def plan_load(ledger: Ledger, found: FoundInputs, request: LoadRequest, table: T
     else:
         plan = _addition(ledger, found, request, table)
     _check_partition(plan, found)
+    plan.problems += files.passed_over(ledger, found, request)
+    return completed(plan, table)
+
+
+def completed(plan: LoadPlan, table: Table) -> LoadPlan:
+    """With all that follows from the deliveries that it reads and drops."""
+    ledger = plan.ledger
     plan.drop = ledger.with_replays(plan.drop)
     plan.superseded, plan.repeated = map(ledger.with_replays, (plan.superseded, plan.repeated))
     check_ties(plan, table)
-    if request.contract.is_keyed:
+    if plan.request.contract.is_keyed:
         effective_dates.date_deliveries(plan)
-    plan.problems += files.passed_over(ledger, found, request)
     return plan
 
 
@@ -68,7 +75,7 @@ def _overwrite(ledger: Ledger, found: FoundInputs, request: LoadRequest) -> Load
     plan, contract = LoadPlan(ledger, request), request.contract
     inputs: Sequence[Input] = found
     upstream = found.upstream
-    if contract.takes_inputs_once:
+    if contract.takes_inputs_once and not request.operation:
         inputs = list(filter(_is_news(ledger, found, request), found))
     files.download(inputs, request.read_options)
     for source in inputs:

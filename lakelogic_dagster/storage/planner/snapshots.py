@@ -77,6 +77,16 @@ def plan_source(plan: LoadPlan, found: FoundInputs, table: Table) -> LoadPlan:
     return plan
 
 
+def mirrors_source(contract: Contract, found: FoundInputs, request: LoadRequest) -> bool:
+    """Whether the table, or its partition, is a function of what a table or a database has now."""
+    if not (found and found[0].is_snapshot):
+        return False
+    if contract.strategy == "overwrite" or contract.has_slices:
+        return True
+    upstream = found.upstream
+    return bool(upstream and upstream.is_complete and _mirrors(contract, upstream, request.mode))
+
+
 def _mirrors(contract: Contract, upstream: Upstream, mode: LoadMode) -> bool:
     """A history is worked out again only from a table that keeps every change, each with its time."""
     keeps_changes = upstream.is_appended and bool(contract.change_position) and mode is not LoadMode.REBUILD
@@ -86,7 +96,7 @@ def _mirrors(contract: Contract, upstream: Upstream, mode: LoadMode) -> bool:
 
 def _replaceable(entries: Sequence[LedgerEntry], request: LoadRequest) -> list[LedgerEntry]:
     """Reading again under an edited contract must not change a history's closed versions."""
-    is_history = request.contract.strategy == "scd2"
+    is_history = request.contract.strategy == "scd2" and not request.operation
     return [one for one in entries if not is_history or one.fingerprint in (None, request.fingerprint)]
 
 
@@ -129,6 +139,9 @@ def _follow(plan: LoadPlan, found: FoundInputs, upstream: Upstream, earlier: Seq
             kept = upstream.still_covered(earlier)
         elif not upstream.has_numbers and changes.only_add:
             kept = len(earlier)
+    if any(one.is_pruned for one in earlier[kept:]):
+        # The change log no longer has the rows that these replaced.
+        kept = 0
     rows = None
     if kept and upstream.has_numbers:
         rows = upstream.rows_after(earlier[:kept])
@@ -223,11 +236,11 @@ def _by_watermark(plan: LoadPlan, source: Input, earlier: Sequence[LedgerEntry],
     if not earlier:
         plan.add(watermark.first(source), is_new=True)
         return
-    last, commits = earlier[-1], sorted({one.commit for one in earlier if one.has_watermark})
+    last, commits = earlier[-1], sorted({one.loading_commit for one in earlier if one.has_watermark})
     try:
         if not last.has_watermark:
             raise RewrittenError("was loaded without a watermark")
-        mark = manifests.read_checked(table, last.commit, manifests.MARK)
+        mark = manifests.read_checked(table, last.loading_commit, manifests.MARK)
         is_covered = isinstance(source, TableInput) and source.is_covered_by(last.digest)
         loaded = (
             manifests.read_checked(table, one, manifests.LOADED_ROWS, may_be_absent=True) for one in commits

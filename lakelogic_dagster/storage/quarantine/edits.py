@@ -103,6 +103,17 @@ class Edit(ABC):
         return rows.filter(marked)
 
 
+class _NoEdit(Edit):
+    def concerns(self, file: DataFile) -> bool:
+        return False
+
+    def _applied(self, rows: pa.Table) -> tuple[pa.Table, pa.Array]:
+        return rows, pa.repeat(False, len(rows))
+
+
+NO_EDIT = _NoEdit()
+
+
 @dataclass(frozen=True)
 class Pending:
     """The rows of no delivery that a batch reads again. A run left them that did not publish."""

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -60,6 +60,11 @@ class QuarantineWrite:
     decides: bool = False
     # Whether every file goes unread. Every run of such a table reads all again, so nothing is kept to undo.
     clears: bool = False
+    # Files that go unread, as `added` has what stays of them.
+    replaces: Collection[str] = ()
+
+    def takes(self, file: DataFile) -> bool:
+        return self.clears or file.name in self.replaces
 
 
 class QuarantineTable:
@@ -161,10 +166,12 @@ class QuarantineTable:
         later = {**columns.FOR_REPLAY, **columns.RESOLVED} if write.decides or self.decided else {}
         held = {**(table.schema or {}), **later, DELIVERY_COLUMN: INT64}
         held |= {name: OWN[name] for name in columns.RESOLVED if name in write.schema}
-        files = [one for one in table.data_files if write.clears or write.edit.concerns(one)]
+        if not set(write.replaces) <= set(table.files):
+            raise CommitConflictError(table.path)
+        files = [one for one in table.data_files if write.takes(one) or write.edit.concerns(one)]
         remainders: list[Path] = []
         with writing(table.path, queries.engine.errors):
-            if files and not write.clears:
+            if files and not (write.clears or write.replaces):
                 rows = rows_of_files(table, files)
                 changed = queries.rewritten(rows, held, write.edit.changed)
                 files = files if changed else []
@@ -187,8 +194,8 @@ class QuarantineTable:
         return added[len(remainders) :]
 
     def is_changed_by(self, write: QuarantineWrite) -> bool:
-        concerned = (write.clears or write.edit.concerns(one) for one in self.table.data_files)
-        return self.table.schema is None or bool(write.added) or any(concerned)
+        concerned = (write.takes(one) or write.edit.concerns(one) for one in self.table.data_files)
+        return self.table.schema is None or bool(write.added or write.replaces) or any(concerned)
 
     def roll_back(self, awaited: int, ledger: Ledger, queries: FileQueries, run_id: str) -> None:
         edit, saved = self._rollback_of(awaited, ledger)

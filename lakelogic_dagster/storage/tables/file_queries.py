@@ -57,14 +57,16 @@ class FileQueries:
             self.engine.write(piece, schema, folder)
         return parquet.files_in(folder)
 
-    def rewritten(self, files: Sequence[FileRows], schema: Schema, edit: Edit | None = None) -> list[Path]:
-        """New files with these columns. There are none if no row is left."""
+    def rewritten(
+        self, files: Sequence[FileRows], schema: Schema, edit: Edit | None = None, kept: Schema | None = None
+    ) -> list[Path]:
+        """New files with these columns, or with those that are `kept`. There are none if no row is left."""
         if not files:
             return []
         rows, edited = (
             StoredRows(schema),
             [replace(file, edits=(*file.edits, edit)) if edit else file for file in files],
         )
-        columns = Builder(rows.scan, ColumnFactory()).select(rows.columns.values())
+        columns = Builder(rows.scan, ColumnFactory()).select(rows[name] for name in kept or schema)
         pieces = self.engine.read(FileFeed(edited, schema))
-        return self.written((self.engine.run(columns, piece) for piece in pieces), schema)
+        return self.written((self.engine.run(columns, piece) for piece in pieces), kept or schema)

@@ -1,6 +1,7 @@
 """Counting and rewriting the Parquet files of a table."""
 
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -24,6 +25,18 @@ def files_in(folder: Path) -> list[Path]:
 def count_rows(files: Iterable[Path]) -> int:
     """From the files' own footers, whatever their writer believed."""
     return sum(pq.read_metadata(str(file)).num_rows for file in files)
+
+
+def count_values(files: Iterable[Path], column: str) -> Counter[object] | None:
+    """None if a file lacks the column."""
+    found = Counter[object]()
+    for file in files:
+        with open_parquet(str(file)) as source:
+            if column not in source.schema_arrow.names:
+                return None
+            for batch in source.iter_batches(1 << 20, columns=[column]):
+                found.update({one["values"]: one["counts"] for one in batch[0].value_counts().to_pylist()})
+    return found
 
 
 def schema_at(file: Location) -> Schema:

@@ -10,8 +10,11 @@ from lakelogic_dagster.plan.rules.rule_set import rule_set
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
 from lakelogic_dagster.storage.planner.load_plan import REFRESH
 
+APPLY = "Run `lakelogic plan` to see how, and `lakelogic apply` to mend it."
 
-def problems_of(contract: Contract, fingerprint: str, ledger: Ledger) -> Iterator[str]:
+
+def _standing(contract: Contract, ledger: Ledger) -> tuple[list[LedgerEntry], list[LedgerEntry]]:
+    """The deliveries that the table may have rows of, and those of the latest snapshot."""
     loads = [one for one in ledger.in_force if one.parent is None]
     snapshots = ledger.in_order(one for one in loads if one.snapshot)
     latest = [one for one in snapshots if one.snapshot == snapshots[-1].snapshot]
@@ -19,9 +22,19 @@ def problems_of(contract: Contract, fingerprint: str, ledger: Ledger) -> Iterato
         # No row is left of what came before the latest snapshot.
         order = ledger.in_order(loads)
         loads = order[order.index(latest[0]) :]
-    yield from _of_changed_contract(
-        contract, [one for one in loads if one.fingerprint not in (None, fingerprint)]
-    )
+    return loads, latest
+
+
+def stale_deliveries(contract: Contract, fingerprint: str, ledger: Ledger) -> list[LedgerEntry]:
+    """Those that today's contract might load otherwise."""
+    aliases = list(_late_aliases(contract, ledger.facts.source_columns))
+    loads, _ = _standing(contract, ledger)
+    return [one for one in loads if aliases or one.fingerprint not in (None, fingerprint)]
+
+
+def problems_of(contract: Contract, fingerprint: str, ledger: Ledger) -> Iterator[str]:
+    loads, latest = _standing(contract, ledger)
+    yield from _of_changed_contract([one for one in loads if one.fingerprint not in (None, fingerprint)])
     if contract.is_keyed and latest and ledger.facts.missing_keys:
         yield from _of_missing_keys(contract, latest, ledger.facts.missing_keys)
     waiting = (one for one in ledger.entries.values() if one.is_lost or (one.is_due and one.ended is None))
@@ -41,26 +54,27 @@ def problems_of(contract: Contract, fingerprint: str, ledger: Ledger) -> Iterato
         yield f"{ledger.facts.problem} {REFRESH}."
 
 
-def _of_changed_contract(contract: Contract, stale: Sequence[LedgerEntry]) -> Iterator[str]:
+def _of_changed_contract(stale: Sequence[LedgerEntry]) -> Iterator[str]:
     if names := sorted({one.name for one in stale if one.records}):
-        partitions = sorted({one.partition for one in stale if one.partition and one.records})
-        again = f"{REFRESH} of {some_of(partitions)}" if partitions else REFRESH
-        history = ", so earlier versions may go" * (contract.strategy == "scd2")
         yield (
             f"The contract's types, steps, rules or masking have changed since the load of {some_of(names)}, "
-            f"so stored rows may differ from what it gives now. {again} to check them again; that keeps "
-            f"only what the source still has{history}."
+            f"so stored rows may differ from what it gives now. {APPLY}"
         )
 
 
-def _of_late_aliases(contract: Contract, loaded: Sequence[str]) -> Iterator[str]:
+def _late_aliases(contract: Contract, loaded: Sequence[str]) -> Iterator[tuple[str, str]]:
     for field in contract.fields:
         for alias in field.aliases:
             if squeezed_key(alias) in loaded and squeezed_key(alias) != squeezed_key(field.name):
-                yield (
-                    f"Rows were loaded before '{alias}' was an alias of '{field.name}', so they may lack "
-                    f"that field. {REFRESH} to read them again; that keeps only what the source still has."
-                )
+                yield alias, field.name
+
+
+def _of_late_aliases(contract: Contract, loaded: Sequence[str]) -> Iterator[str]:
+    for alias, name in _late_aliases(contract, loaded):
+        yield (
+            f"Rows were loaded before '{alias}' was an alias of '{name}', so they may lack that field. "
+            f"{APPLY}"
+        )
 
 
 def _of_separate_frames(contract: Contract, loads: Sequence[LedgerEntry]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from lakelogic_dagster.errors import StorageError, first_line
 from lakelogic_dagster.sources.databases import ConnectDuckDB
+from lakelogic_dagster.sql.binder.parser import quoted_name
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -83,6 +85,22 @@ class Database:
                     state.is_in_transaction = False
                 undo.pop_all()
             connection.commit()
+
+    def rewrite(self) -> None:
+        """DuckDB leaves deleted rows in free blocks, so only a copy of the database is without them."""
+        copy = self.file.with_name(f".{self.file.name}.copy")
+        with self.session() as connection:
+            for leftover in (copy, copy.with_name(f"{copy.name}.wal")):
+                leftover.unlink(missing_ok=True)
+            ((name,),) = connection.execute("SELECT current_database()").fetchall()
+            connection.execute("FORCE CHECKPOINT")
+            path = str(copy).replace("'", "''")
+            connection.execute(f"ATTACH '{path}' AS _lakelogic_copy")
+            connection.execute(f"COPY FROM DATABASE {quoted_name(name)} TO _lakelogic_copy")
+            connection.execute("DETACH _lakelogic_copy")
+            # While the old file is still locked, so that no run writes to it in between.
+            shutil.copymode(self.file, copy)
+            copy.replace(self.file)
 
     def _opened(self, stack: contextlib.ExitStack) -> "DuckDBPyConnection":
         import duckdb

@@ -51,24 +51,24 @@ def as_text(diffs: list[ContractDiff], verdicts: "OutcomeDiff | None") -> Iterat
 def as_markdown(diffs: list[ContractDiff], verdicts: "OutcomeDiff | None") -> Iterator[str]:
     yield from ["## Contract changes", "", *[_NOTHING, ""] * (not diffs)]
     for diff in diffs:
-        yield from [f"### {_inert(_headline(diff))}", ""]
+        yield from [f"### {inert(_headline(diff))}", ""]
         if diff.problem:
-            yield from [f"> **{_inert(diff.problem)}**", ""]
+            yield from [f"> **{inert(diff.problem)}**", ""]
         for fault in diff.broken:
-            yield from [f"> **Will not load:** {_inert(fault)}", ""]
+            yield from [f"> **Will not load:** {inert(fault)}", ""]
         if diff.changes:
             yield from ["| Level | Change | Reaches |", "|---|---|---|"]
             for change in diff.changes:
-                text = _inert(change.text) + f" **{_REJECTS}**" * change.can_reject_rows
-                reaches = "<br>".join(map(_inert, _reached(change)))
+                text = inert(change.text) + f" **{_REJECTS}**" * change.can_reject_rows
+                reaches = "<br>".join(map(inert, _reached(change)))
                 yield f"| {change.level} | {text} | {reaches} |"
             yield ""
     if verdicts:
         yield from ["### On the rows given", ""]
-        yield from (f"- {_inert(line)}" for line in _verdict_lines(verdicts))
+        yield from (f"- {inert(line)}" for line in _verdict_lines(verdicts))
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """In a pull request, `@name` would also notify someone, and `$` start a formula."""
     return plain(text).replace("$", "\\$").replace(" @", " @\u2060").replace("“@", "“@\u2060")
 

@@ -1,0 +1,1 @@
+"""Bringing stored rows in line with an edited contract: `plan` and `apply`."""

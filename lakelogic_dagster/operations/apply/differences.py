@@ -1,0 +1,173 @@
+"""How the rows of a load differ from the stored ones that it replaces."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.locations import LocalLocation
+from lakelogic_dagster.operations.apply.from_stored import summary_of
+from lakelogic_dagster.operations.quarantine import views
+from lakelogic_dagster.operations.quarantine.privacy import discreet_text
+from lakelogic_dagster.plan import quarantine_columns as columns
+from lakelogic_dagster.plan.contract_summary import ContractSummary
+from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN, is_own_column
+from lakelogic_dagster.runtime.table_operation import PreparedLoad
+from lakelogic_dagster.sources.tables.delta import without_delivery
+from lakelogic_dagster.storage.errors import writing
+from lakelogic_dagster.storage.quarantine import edits
+from lakelogic_dagster.storage.quarantine.entries import QuarantineEntry, reason_name
+from lakelogic_dagster.storage.quarantine.table import own_columns
+from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
+from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows, rows_of_files
+
+_EXAMPLES = 3
+_COMPARED = (columns.ID_COLUMN, columns.RAW_COLUMN, columns.ERRORS_COLUMN)
+_STATE = (columns.STATE_COLUMN, columns.REPROCESSED_COLUMN, DELIVERY_COLUMN)
+
+
+@dataclass
+class Differences:
+    """The rows that enter and leave a table, and the columns that change. It is false if there are none."""
+
+    # Rows by reason: those that go to quarantine, and those that leave it. A row can have several.
+    quarantined: dict[str, int] = field(default_factory=dict)
+    released: dict[str, int] = field(default_factory=dict)
+    quarantined_rows: int = 0
+    released_rows: int = 0
+    # By how many rows the table grows, whether by rules, steps or keys.
+    row_change: int = 0
+    added_columns: list[str] = field(default_factory=list)
+    removed_columns: list[str] = field(default_factory=list)
+    # Those with another type or other values.
+    changed_columns: list[str] = field(default_factory=list)
+    # A few of the rows that go to quarantine, as `quarantine list` shows them.
+    examples: list[dict[str, Any]] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def add(self, prepared: PreparedLoad) -> None:
+        with writing(prepared.committer.scope.table.path):
+            has_moved = self._add_rows(prepared)
+            self._add_columns(prepared, has_moved=has_moved)
+
+    def leave_out(self, renamed: Mapping[str, str]) -> None:
+        for names in (self.added_columns, self.removed_columns, self.changed_columns):
+            names[:] = [one for one in names if one not in renamed and one not in renamed.values()]
+
+    def _add_rows(self, prepared: PreparedLoad) -> bool:
+        """A quarantined record is the same one if it has the same id, or else the same text."""
+        staged = [LocalLocation(path) for path in prepared.staged.bad]
+        old, new = _digests(_replaced(prepared)), _digests(own_columns(one, _COMPARED) for one in staged)
+        for key in ("id", "raw"):
+            old, new = (one.with_columns(copy=pl.int_range(pl.len()).over(key)) for one in (old, new))
+            old, new = (
+                one.join(other, on=[key, "copy"], how="anti") for one, other in ((old, new), (new, old))
+            )
+        for counts, rows in ((self.quarantined, new), (self.released, old)):
+            for error, count in rows["errors"].explode().drop_nulls().value_counts(sort=True).iter_rows():
+                name = discreet_text(reason_name(error))
+                counts[name] = counts.get(name, 0) + count
+        self.quarantined_rows += len(new)
+        self.released_rows += len(old)
+        wanted = new["id"].head(_EXAMPLES - len(self.examples))
+        for place in staged if len(wanted) else ():
+            rows = own_columns(place, QuarantineEntry.COLUMNS)
+            is_wanted = pl.Series(rows[columns.ID_COLUMN]).hash().is_in(wanted.implode()).to_arrow()
+            entries = list(map(QuarantineEntry.of, rows.filter(is_wanted).to_pylist()))
+            self.examples += views.listed(prepared.plan.request.contract, entries)
+            if len(self.examples) >= _EXAMPLES:
+                break
+        change = (
+            sum(one.records for one in prepared.load.write.rows_after) - prepared.committer.scope.table.rows
+        )
+        self.row_change += change
+        return bool(len(old) or len(new) or change)
+
+    def _add_columns(self, prepared: PreparedLoad, *, has_moved: bool) -> None:
+        table, write, contract = (
+            prepared.committer.scope.table,
+            prepared.load.write,
+            prepared.plan.request.contract,
+        )
+        before, after = (
+            {name: one for name, one in schema.items() if not is_own_column(name)}
+            for schema in (without_delivery(table.schema or {}), write.schema)
+        )
+        shared = {name: one for name, one in after.items() if before.get(name) == one}
+        changed = [name for name in after if name in before and name not in shared]
+        if not write.forbidden:
+            changed += _other_values(prepared, shared, has_moved=has_moved)
+        stamps = [name for key, name in vars(contract.lineage).items() if key.endswith("_column_name")]
+        for names, found in (
+            (self.added_columns, [name for name in after if name not in before]),
+            (self.removed_columns, [name for name in before if name not in after]),
+            (self.changed_columns, changed),
+        ):
+            names += [name for name in found if name not in (*names, *stamps)]
+
+
+def _replaced(prepared: PreparedLoad) -> Iterator[pa.Table]:
+    plan, quarantine = prepared.plan, prepared.committer.quarantine
+    numbers = DeliveryNumbers(one.number for one in (*plan.drop, *plan.superseded))
+    if quarantine:
+        for rows in quarantine.read(
+            (*_COMPARED, *_STATE), list(filter(numbers.may_be_in, quarantine.table.data_files))
+        ):
+            yield rows.filter(pc.and_(numbers.marks(rows), edits.has_state(rows, columns.ACTIVE)))
+
+
+def _digests(tables: Iterator[pa.Table]) -> pl.DataFrame:
+    schema: dict[str, Any] = {"id": pl.UInt64, "raw": pl.UInt64, "errors": pl.List(pl.Categorical)}
+    frames = (
+        pl.DataFrame(rows.select(_COMPARED)).select(
+            id=pl.col(columns.ID_COLUMN).hash(),
+            raw=pl.col(columns.RAW_COLUMN).hash(),
+            errors=pl.col(columns.ERRORS_COLUMN).cast(schema["errors"]),
+        )
+        for rows in tables
+    )
+    return pl.concat([pl.DataFrame(schema=schema), *frames])
+
+
+def _other_values(prepared: PreparedLoad, shared: Schema, *, has_moved: bool) -> list[str]:
+    """Where rows come or go, every column has other values, so only those count that the edit can reach."""
+    scope, plan, write = prepared.committer.scope, prepared.plan, prepared.load.write
+    contract, reached, is_edited = plan.request.contract, set[str](), False
+    now = ContractSummary.of(contract, prepared.staged.schema, prepared.staged.labels, ())
+    for mark in {one.fingerprint for one in plan.drop}:
+        earlier = summary_of(plan.ledger, mark)
+        is_edited |= (
+            earlier is None
+            or earlier.differs_beyond_rules(now)
+            or plan.follows_table
+            or bool(contract.external_logic)
+        )
+        reached.update(earlier.columns_reached(contract, now, shared) if earlier else ())
+    names = (
+        [name for name in shared if name in reached]
+        if has_moved
+        else list(shared) * (is_edited or contract.is_keyed)
+    )
+    if not names:
+        return []
+    removed = {one.name for one in write.result.removed}
+    kept = len(scope.table.data_files) - len(removed)
+    sides = rows_of_files(scope.table, write.result.removed), write.rows_after[kept:]
+    before, after = (_checksums(files, {name: shared[name] for name in names}) for files in sides)
+    return [name for at, name in enumerate(names) if before[at] != after[at]]
+
+
+def _checksums(files: Sequence[FileRows], schema: Schema) -> Counter[int]:
+    """Of each column, whatever the order of its rows."""
+    sums = Counter[int]()
+    for rows in FileFeed(files, schema).tables():
+        frame = pl.DataFrame(rows.select(range(len(schema))))
+        sums.update(dict(enumerate(frame.select((pl.all().hash() % 2**40).sum()).row(0))))
+    return sums
