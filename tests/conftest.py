@@ -61,13 +61,19 @@ def _needs_a_server(test):
     return not _SERVERS.isdisjoint([*test.fixturenames, *chosen])
 
 
+def _is_a_further_engine(test):
+    """Engines differ in SQL and in steps. For the rest, Polars is enough in the quick tests."""
+    engine = test.callspec.params.get("engine") if hasattr(test, "callspec") else None
+    return engine == "duckdb" and not test.nodeid.startswith(("tests/sql", "tests/plan", "tests/engines"))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """`make test` leaves out what is slow. With `--dist loadgroup`, one worker has Spark, in one warm JVM."""
     for test in items:
         if _is_on_spark(test):
             test.add_marker(pytest.mark.xdist_group("spark"))
-        if _is_on_spark(test) or _needs_a_server(test):
+        if _is_on_spark(test) or _needs_a_server(test) or _is_a_further_engine(test):
             test.add_marker(pytest.mark.slow)
 
 

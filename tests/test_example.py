@@ -4,11 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support import table
 
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.slow
 def test_the_demo_runs_without_warnings_and_a_second_run_doubles_nothing(monkeypatch):
     for name in ("contracts", "scripts"):
         shutil.copytree(ROOT / name, name)

@@ -173,6 +173,7 @@ def test_the_schema_accepts_what_loads():
         (consumers if is_consumer_file(file) else contracts).validate(yaml_document.from_file(file).root)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

@@ -3,6 +3,7 @@
 import datetime
 from decimal import Decimal
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import contract_of
@@ -75,6 +76,7 @@ def contracts(draw):
     return contract_of(fields | {"serial": "integer"}, rules, primary_key="serial")
 
 
+@pytest.mark.slow
 @given(contracts(), st.integers(0, 1000), st.sampled_from([0, 0, 0.25]))
 def test_generated_rows_pass(contract, seed, invalid_ratio):
     frame = DataGenerator.from_contract(contract).generate(40, seed, invalid_ratio)

@@ -84,6 +84,7 @@ def test_nanoseconds_are_read_without_pandas_as_with_it():
     assert [row["span"] for row in table()] == list(map(str, columns["span"].to_pandas()))
 
 
+@pytest.mark.slow
 def test_an_asset_is_materialized_without_other_engines():
     script = """
 import dagster, lakelogic_dagster as ll

@@ -93,12 +93,14 @@ def test_changed_rules_reach_rows_whose_files_are_gone(engine):
     assert (done.differences.quarantined, done.differences.released) == ({"small": 2}, {"positive": 2})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gone", [(), ("a",), ("a", "b")], ids=["there", "one gone", "gone"])
 @pytest.mark.parametrize("write_mode", WRITES)
 def test_for_every_way_of_writing(write_mode, gone):
     assert_applies(loaded(**WRITES[write_mode]).edit(rules=SMALL), gone)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -142,6 +144,7 @@ def test_stored_rows_give_what_the_files_would(before, after):
     assert assert_applies(loaded(**before).edit(**after)).from_stored_rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after", "why"),
     [
@@ -201,6 +204,7 @@ def test_corrections_and_discards_last_and_a_delivery_can_still_be_replayed_and_
     assert (table.rows(), table.held()) == ([(2, 6), (3, 0)], [1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write_mode", ["append", "merge", "scd2"])
 @pytest.mark.parametrize("runs_first", [False, True])
 def test_a_renamed_field_keeps_its_values_and_opens_no_version(write_mode, runs_first):

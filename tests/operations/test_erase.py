@@ -89,6 +89,7 @@ def test_no_byte_is_left_and_a_later_delivery_is_counted_as_removed(engine):
     assert (table.rows("id"), table.held(), holders(KIM)) == ([2, 2], [3], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [
@@ -125,6 +126,7 @@ def test_for_every_way_of_writing(keys):
     assert (table.rows("id"), holders(KIM, digest)) == ([2], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["parquet", "csv", "duckdb"])
 def test_in_a_table_of_one_file(kind):
     write("in/0.csv", "\n".join([HEADER, *(f"{n},p{n}@example.net,20" for n in range(10, 3000))]))
@@ -145,6 +147,7 @@ def test_an_earlier_row_of_the_key_does_not_take_the_place_of_the_erased_one():
     assert (table.run().rows("id"), holders(KIM, "old@example.com")) == ([2], [])
 
 
+@pytest.mark.slow
 def test_columns_made_of_the_value_go_from_every_table_downstream():
     first = people(primary_key="id")
     made = "SELECT id, md5(lower(trim(email))) AS token, upper(email) AS address, age FROM source"

@@ -78,6 +78,7 @@ def test_a_file_stays_out_until_its_content_changes(engine):
     assert table.run().rows() == [(1, 5), (2, 5), (2, 7), (3, 9)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "left"),
     [
@@ -99,6 +100,7 @@ def test_what_a_delivery_replaced_comes_back(keys, left):
     assert table.run(full_refresh=True).rows() == left
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["parquet", "csv", "duckdb"])
 def test_in_a_table_of_one_file(kind):
     table = three_days(Table(rules=POSITIVE, materialization={"strategy": "append", "format": kind}))

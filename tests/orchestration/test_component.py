@@ -52,6 +52,7 @@ def run_dg(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_dg_lists_scaffolds_checks_and_launches_it(run_dg):
     listed = json.loads(run_dg("list", "components", "--json"))
     assert TYPE in [one["key"] for one in listed["items"]]

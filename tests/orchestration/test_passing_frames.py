@@ -45,6 +45,7 @@ def seen_after_two_deliveries(annotations, **keys):
     return list(seen.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "written", [{}, {"partition_by": ["id"]}, {"format": "parquet"}, {"format": "csv"}, {"format": "duckdb"}]
 )

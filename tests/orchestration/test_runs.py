@@ -130,6 +130,7 @@ def test_a_gate_names_its_reason_and_file_and_opens_when_that_is_withdrawn():
     assert run.checks["bronze", "gate"].passed and run.result.success and "gold" in run.assets
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selected", [["bronze"], ["bronze", "bronze_quarantine"], ["bronze_quarantine"]])
 @pytest.mark.parametrize("with_checks", [True, False])
 def test_an_asset_that_only_names_the_table_does_not_run_behind_a_gate(selected, with_checks):

@@ -126,6 +126,7 @@ def test_the_quarantine_says_how_many_why_and_since_when_also_after_an_idle_run(
     assert "cast to integer | x | a.csv:3 |" in first["sample"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table_format", ["delta", "parquet"])
 def test_rows_keep_their_age_when_a_run_reads_them_again(table_format):
     fields, how = {"id": "integer"}, {"strategy": "overwrite"}
@@ -213,6 +214,7 @@ def test_the_sample_has_the_newest_rows():
     assert [line.split()[-2] for line in lines] == ["b.csv:2", "b.csv:1", "a.csv:500"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "fields"),
     [

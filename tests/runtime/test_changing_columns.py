@@ -118,6 +118,7 @@ MOVES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", MOVES, ids=map(json.dumps, MOVES))
 @pytest.mark.parametrize("key", [[], ["id"]], ids=["append", "merge"])
 def test_an_undeclared_column_gets_the_type_of_one_run(values, key):

@@ -258,6 +258,7 @@ def _nearly_right(random, parts):
     return text
 
 
+@pytest.mark.slow
 def test_random_text_is_read_as_plain_python_reads_it(engine):
     @batches(quick=2, long=10 if engine == "spark" else 40)
     @given(st.randoms(use_true_random=True), st.lists(st.text(max_size=6), max_size=20))

@@ -226,6 +226,7 @@ class Pipeline(RuleBasedStateMachine):
 IS_LONG = settings().max_examples >= 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES if IS_LONG else ["append", "overwrite", "history of changes"])
 def test_nothing_is_lost_or_doubled(mode):
     length = settings(max_examples=10 if IS_LONG else 2, stateful_step_count=30 if IS_LONG else 10)

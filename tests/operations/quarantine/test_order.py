@@ -1,5 +1,6 @@
 """An old row never overwrites a newer one, and a row's siblings are not published twice."""
 
+import pytest
 from support import published, table, write
 from support.quarantine import EXPLODED, Shop
 
@@ -41,6 +42,7 @@ def test_a_row_that_was_replayed_earlier_can_be_the_newer_one():
     assert shop.good == [(1, 2), (9, 9)]
 
 
+@pytest.mark.slow
 def test_a_row_is_placed_among_the_others_however_many_runs_lie_between():
     shop = Shop(**MERGE)
     shop.deliver("a", "1,-1", "2,-1").run()

@@ -48,6 +48,7 @@ def test_decisions_outlast_a_full_read_of_a_changed_file(engine):
     assert [step["step"] for step in report["trace"] if step["removed"]] == ["discarded"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_row_is_published_once_however_its_input_is_read_again(strategy):
     shop = Shop(**STRATEGIES[strategy])

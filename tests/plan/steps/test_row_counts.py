@@ -1,5 +1,6 @@
 """Random sequences of steps over awkward rows: the ledger adds up, and engines agree."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import ENGINES, contract_of, rows, write
@@ -34,6 +35,7 @@ RECORDS = st.fixed_dictionaries({name: st.sampled_from(values) for name, values 
 )
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(STEPS), min_size=1, max_size=4), st.lists(RECORDS, max_size=8))
 def test_the_ledger_adds_up_for_any_sequence_of_steps(sequence, records):
     contract = contract_of(

@@ -67,6 +67,7 @@ def test_a_surrogate_key_stays_with_its_version_and_is_never_given_twice():
     assert len(set(history("_sk"))) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_batches_in_order_give_the_history_of_a_simple_model(seed):
     chance = random.Random(seed)

@@ -144,6 +144,7 @@ POSITIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", POSITIONS)
 @pytest.mark.parametrize("make", [changes, history])
 def test_a_position_in_text_is_ordered_as_what_it_spells(kind, make):
@@ -184,6 +185,7 @@ def test_a_merge_is_ordered_by_several_columns():
     assert changes(["tx", "n"], {"tx": "integer", "n": "integer"}).run().rows("v") == ["new"]
 
 
+@pytest.mark.slow
 def test_a_history_by_an_integer_is_the_same_in_any_order_of_arrival():
     files = {
         "2024-03-01": ["1,a,u,1", "1,b,u,9"],

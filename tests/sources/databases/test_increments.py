@@ -51,6 +51,7 @@ def test_a_watermark_fetches_only_recent_rows_and_takes_each_once(database, item
     assert fetched[:3] == [3, 5, 6]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["append", "merge", "scd2"])
 @pytest.mark.parametrize("field", ["changed at", "day"])
 def test_a_row_behind_the_watermark_is_taken_once_though_others_left(database, items, strategy, field):

@@ -65,6 +65,7 @@ CSV_SOUP = soup(
 )
 
 
+@pytest.mark.slow
 @many
 @given(
     st.sampled_from([b"a,b,c\n", b"a\n", b"a,b,c,\n", b"a, b, c\n1, 2, 3\n", b'a,b,c\n1,"\\",",3\n']),
@@ -179,6 +180,7 @@ def test_a_block_that_had_an_earlier_shape_is_checked_again():
     assert repr(records(content, "in.jsonl", "null", block=1000)) == repr([[0.0]] * 400 + [[1.5]] * 400)
 
 
+@pytest.mark.slow
 @many
 @given(st.lists(objects(VALUES), max_size=6), st.integers(4, 30))
 def test_an_array_has_the_records_of_its_lines(lines, block):

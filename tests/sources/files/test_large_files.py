@@ -28,6 +28,7 @@ def jsonl_with(surprise):
     return b'{"id":1,"price":2.5}\n' * (MILLION - 1) + surprise + b'\n{"id":1}\n{"id":1}\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "field", "value"),
     [

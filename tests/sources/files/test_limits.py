@@ -60,6 +60,7 @@ def swollen_workbook():
     return content.getvalue()
 
 
+@pytest.mark.slow
 @on_linux
 def test_files_past_a_limit_are_refused():
     contract = write("sample.yaml", contract_of({"id": "integer"}))
@@ -79,6 +80,7 @@ def test_files_past_a_limit_are_refused():
     capped([(contract, source, wanted) for source, wanted in sources.items()])
 
 
+@pytest.mark.slow
 @on_linux
 def test_awkward_files_within_the_limits_are_read():
     contract = write("sample.yaml", contract_of({"id": "integer", "note": "string"}))
@@ -97,6 +99,7 @@ def test_awkward_files_within_the_limits_are_read():
     capped([(contract, source, wanted) for source, wanted in sources.items()])
 
 
+@pytest.mark.slow
 @on_linux
 def test_contracts_past_a_limit_are_refused():
     aliases = "".join(f"a{level + 1}: &a{level + 1} [{f'*a{level}, ' * 9}]\n" for level in range(12))

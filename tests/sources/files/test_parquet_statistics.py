@@ -47,7 +47,7 @@ except StorageError as error:
 """
 EVERY_BYTE = """
 import contextlib, pathlib, pyarrow as pa, pyarrow.parquet as pq
-from lakelogic_dagster.sources.parquet_statistics import value_ranges
+from lakelogic_dagster.sources.parquet.statistics import value_ranges
 
 whole, read = pathlib.Path("in.parquet").read_bytes(), 0
 for at in range(len(whole) - 8 - int.from_bytes(whole[-8:-4], "little"), len(whole) - 8):

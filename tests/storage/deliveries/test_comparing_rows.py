@@ -301,6 +301,7 @@ def test_a_change_that_leaves_a_filter_takes_its_key_out_or_is_the_same_as_in_on
     assert people.rows() == feed(name="fresh", transformations=steps).run().rows()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3)))[1:])
 def test_a_history_is_the_same_in_any_order_of_arrival(order):
     files = [["1,1,I,2024-01-01", "1,1,U,2024-03-01"], ["1,2,U,2024-02-01"], ["1,,D,2024-04-01"]]

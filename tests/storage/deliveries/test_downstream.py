@@ -56,6 +56,7 @@ def on(day, *records, name="a"):
     land(f"{day}/{name}", *(f"{record},{day}" for record in records), header="id,amount,at")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load_mode", LOAD_MODES)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_rows_that_leave_a_filter_or_fail_a_rule_go_even_if_none_is_left(load_mode, shape):
@@ -98,6 +99,7 @@ def test_a_correction_reaches_a_table_that_reads_by_watermark(keys):
     assert silver.rows() == [(1, 4)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load_mode", LOAD_MODES)
 def test_a_history_of_a_merged_table_has_its_updates_and_deletes(load_mode):
     orders = Table(primary_key=["id"], source=INCREMENTAL, materialization={"on_missing": "delete"})
@@ -110,6 +112,7 @@ def test_a_history_of_a_merged_table_has_its_updates_and_deletes(load_mode):
     assert history.rows("id", "_version", "amount") == [(1, 1, 5), (1, 2, 7), (2, 1, 6), (2, 2, 6)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load_mode", LOAD_MODES)
 def test_a_history_of_an_appended_table_gains_no_versions_from_reading_it_again(load_mode):
     orders = Table(source=REPLACED)
@@ -133,6 +136,7 @@ def test_the_current_versions_of_a_history_are_followed(load_mode):
         assert current.rows() == [(1, amount)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("event", ["refresh", "rebuilt", "replay"])
 def test_an_incremental_table_follows_whatever_becomes_of_its_upstream(shape, event):
@@ -233,6 +237,7 @@ def test_a_row_that_waited_for_its_parent_is_released_when_the_parent_comes(engi
     assert (orders.run().rows("id"), orders.held()) == ([10, 11], [12, 20])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load_mode", LOAD_MODES)
 @pytest.mark.parametrize("shape", [*SHAPES, "scd2"])
 @pytest.mark.parametrize("source", ["in", "table:raw"])

@@ -113,7 +113,7 @@ def test_earlier_versions_of_a_merged_file_are_stale_after_an_edit():
         land("a", *records)
         orders.run()
     assert orders.edit(rules=LARGE).run().rows() == [(1, 60), (2, 5)]
-    assert "full refresh" in orders.problems
+    assert "lakelogic apply" in orders.problems
 
 
 @pytest.mark.parametrize(
@@ -144,6 +144,7 @@ def test_tracking_other_columns_does_not_rewrite_closed_history():
     assert people.run().rows("_version", "tier") == [(1, "free"), (2, "free"), (3, "pro")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source", [LANDING, DATABASE, {"path": "table:raw"}], ids=["files", "database", "table"]
 )
@@ -210,6 +211,7 @@ EDITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [LANDING, INCREMENTAL], ids=["full", "incremental"])
 @pytest.mark.parametrize("edit", EDITS)
 def test_after_an_edit_a_table_equals_a_fresh_one_or_says_so_and_a_refresh_mends_it(source, edit):
@@ -282,6 +284,7 @@ def test_a_file_of_the_starter_is_fixed_in_place():
     assert published("revenue", "gold_daily_revenue") == [Decimal("25.90"), Decimal("72.25")]
 
 
+@pytest.mark.slow
 def test_a_file_of_the_example_shop_is_fixed_in_place():
     root = ROOT
     for name in ("contracts", "scripts"):

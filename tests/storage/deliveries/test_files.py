@@ -55,6 +55,7 @@ def test_a_rewritten_file_is_neither_doubled_nor_guessed_at(ending):
     assert (orders.rows(), orders.held(), orders.problems) == ([(1, 5), (2, 7)], [3, 4], "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ENDINGS)
 @pytest.mark.parametrize("policy", [{}, {"on_rewrite": "append"}])
 def test_a_version_that_keeps_every_record_replaces_the_last(ending, policy):

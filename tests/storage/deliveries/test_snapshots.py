@@ -90,6 +90,7 @@ def test_a_snapshot_is_appended_once():
     assert history.run().rows("id") == [1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_key_that_leaves_is_reported_until_the_contract_says_what_to_do(kind, strategy):
@@ -114,6 +115,7 @@ def test_keys_leave_a_merge_and_come_back(engine):
     assert (orders.day((2, 6)).rows(), orders.held()) == ([(2, 6)], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*KINDS, "files", "all files"])
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_quarantined_rows_key_is_not_missing(kind, strategy):
@@ -125,6 +127,7 @@ def test_a_quarantined_rows_key_is_not_missing(kind, strategy):
     assert orders.day((1, 5), (2, 6), (3, 8)).current == [(1, 5), (2, 6), (3, 8)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["database", "files", "all files"])
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_soft_delete_marks_a_key_until_it_is_back(kind, strategy):
@@ -135,6 +138,7 @@ def test_a_soft_delete_marks_a_key_until_it_is_back(kind, strategy):
     assert [row[:2] for row in orders.rows(*flags) if all(row[2:])] == [(1, False), (2, False)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["database", "asset", "foreign"])
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_an_empty_snapshot_closes_a_gate_until_the_next_has_rows(kind, strategy):
@@ -176,6 +180,7 @@ def test_a_correction_of_a_snapshots_row_outlasts_the_next_snapshots(strategy):
     assert orders.day((1, 6)).current == [(1, 6)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_history_keeps_its_versions_and_their_keys_over_many_days(kind):
     orders, given = Daily(kind, "scd2", "delete"), set()
@@ -232,6 +237,7 @@ def test_a_late_snapshot_takes_its_place_by_name(kind, strategy):
     assert len(orders.rows()) == (6 if strategy == "scd2" else 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["files", "all files"])
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_one_file_that_is_exported_again_each_day(kind, strategy):

@@ -70,6 +70,7 @@ def test_a_gated_refresh_loses_no_row_of_either_table():
     assert (table(), table("sample_quarantine")) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_grown", [False, True])
 @pytest.mark.parametrize("is_decided", [False, True])
 def test_a_gated_refresh_quarantines_each_row_once_and_a_replay_doubles_none(is_grown, is_decided):

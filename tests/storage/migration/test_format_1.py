@@ -73,6 +73,7 @@ def open_the_gate():
     edit_orders("max_ratio: 0.5", "max_ratio: 0.9")
 
 
+@pytest.mark.slow
 def test_running_every_contract_changes_nothing():
     before = {name: contents(name) for name in NAMES}
     assert all(good for good, _ in before.values())

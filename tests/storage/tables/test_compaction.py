@@ -89,6 +89,7 @@ def test_a_large_file_is_left_between_its_neighbours():
     assert column(DataProcessor(contract_of()).run_source("table:sample").good, "id") == [1, 2, 9, 3, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("strategy", "ids"), [("append", [1, 1, 2, 3]), ("merge", [1, 2, 3]), ("scd2", [1, 1, 2, 3])]
 )

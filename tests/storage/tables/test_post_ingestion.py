@@ -231,6 +231,7 @@ def deliver(contract, *records):
     return run(contract)["counts"]["source"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "more"), [(DELETE, []), (ARCHIVE, []), (DELETE, ["2,c"])])
 @pytest.mark.parametrize("strategy", ["merge", "scd2", "overwrite"])
 def test_a_file_that_goes_back_to_earlier_content_undoes_what_came_between(policy, more, strategy):

@@ -99,6 +99,7 @@ def assert_no_row_is_skipped():
                 assert sorted(pa.table(found)["id"].to_pylist()) == expected, (name, in_sql)
 
 
+@pytest.mark.slow
 def test_readers_that_skip_files_lose_no_row(processor):
     sample = processor()
     for number in range(3):
@@ -109,6 +110,7 @@ def test_readers_that_skip_files_lose_no_row(processor):
     assert_no_row_is_skipped()
 
 
+@pytest.mark.slow
 def test_joined_and_retyped_files_have_statistics():
     sample = DataProcessor(contract_of())
     for number in range(3):

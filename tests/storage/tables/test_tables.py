@@ -95,6 +95,7 @@ def test_the_numbers_are_read_as_committed_and_stay_out_of_exports(table_format)
         assert facts(table_format) == [((3, 4) if is_export else ANY_DELIVERY, True)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table_format", ["parquet", "csv"])
 def test_an_export_may_get_its_numbers_later(table_format):
     commit([0, 0], table_format, has_column=False)
