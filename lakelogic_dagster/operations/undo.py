@@ -1,13 +1,14 @@
 """Taking deliveries back out of a table and its quarantine."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Unpack
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import GateError
-from lakelogic_dagster.names import some_of
+from lakelogic_dagster.names import counted, some_of
 from lakelogic_dagster.operations.delivery_selection import chosen_deliveries
 from lakelogic_dagster.operations.loads import LoadedDelivery, described
 from lakelogic_dagster.operations.open_project import OpenProject, Where, checked_reason
@@ -30,6 +31,7 @@ class UndoReport:
     """What an undo did, or in a dry run would do."""
 
     dry_run: bool
+    cancel: bool = False
     # As they were before.
     deliveries: list[LoadedDelivery] = field(default_factory=list)
     already_done: list[LoadedDelivery] = field(default_factory=list)
@@ -39,6 +41,22 @@ class UndoReport:
     rows_brought_back: int = 0
     # The tables that follow on their next run.
     downstream: list[str] = field(default_factory=list)
+
+    def sentences(self) -> Iterator[str]:
+        for one in self.already_done:
+            state = "not undone" if self.cancel else "undone already"
+            yield f"{one.dataset}: {PurePath(one.source).name} is {state}."
+        verbs = ("is no longer", "would no longer be") if self.cancel else ("is", "would be")
+        for one in self.deliveries:
+            facts = f"#{one.delivery}, {counted(one.records, 'record')}"
+            yield f"{one.dataset}: {PurePath(one.source).name} ({facts}) {verbs[self.dry_run]} undone."
+        if self.deliveries and not self.cancel:
+            back = self.rows_brought_back
+            ending = f", and {back:,} that it had replaced came back." if back else "."
+            yield f"  Good rows: {self.rows_before:,} before, {self.rows_after:,} after{ending}"
+        if self.downstream:
+            verb = "would follow" if self.dry_run else "follow"
+            yield f"  These {verb} on their next run: {', '.join(self.downstream)}."
 
 
 def undo_load(
@@ -59,7 +77,7 @@ def undo_load(
     reason, project = checked_reason(reason, "an undo"), OpenProject.of(contracts, where)
     ledgers = {one.name: project.ledger(one) for one in project.selected}
     chosen = chosen_deliveries(project, ledgers, source, run_id, delivery)
-    report, work = UndoReport(dry_run), []
+    report, work = UndoReport(dry_run, cancel), []
     for contract in project.selected:
         ledger, entries = ledgers[contract.name], chosen.get(contract.name, [])
         due = [one for one in entries if one.is_undone == cancel]
@@ -95,12 +113,12 @@ def _undo(
     found = project.inputs(contract, partition) if reads else FoundInputs()
 
     def count(prepared: PreparedLoad) -> None:
-        counted[:] = (
+        rows[:] = (
             prepared.committer.scope.table.rows,
             sum(one.records for one in prepared.load.write.rows_after),
         )
 
-    counted = [0, 0]
+    rows = [0, 0]
     with project.run(contract, partition, found) as run:
         outcome = TableOperation(run, project.targets(contract)).carry_out(
             run.operation("undo", reason),
@@ -112,7 +130,7 @@ def _undo(
         return
     if outcome.report.gates:
         raise GateError(contract.name, outcome.report.gates)
-    report.rows_after += counted[1] - counted[0]
+    report.rows_after += rows[1] - rows[0]
     report.rows_brought_back += outcome.report.rows_brought_back
     if not report.dry_run:
         project.on_change(contract, partition, outcome)

@@ -38,7 +38,7 @@ def contract_assets(contract: Contract, graph: AssetGraph) -> ContractAssets:
     if faults := list(_function_faults(contract, function)) if function else source_faults(contract):
         raise ContractError(faults)
     options, specs = graph.options_of(contract), graph.specs(contract)
-    checks = AssetChecks(contract, graph.rules(contract), specs[0].key, folds=options.fold_checks)
+    checks = AssetChecks.of(contract, graph)
 
     def run_contract(context: dg.AssetExecutionContext, **given: Any) -> Iterator[Any]:
         yield from ContractStep(contract, graph, checks, context).events(given)

@@ -44,6 +44,21 @@ class GoodAssetContext(dg.AssetExecutionContext):
             super().add_asset_metadata(metadata, asset_key, partition_key)
 
 
+def report_check(context: dg.OpExecutionContext, result: dg.AssetCheckResult, partition: str | None) -> None:
+    """From an op that is not the asset's. `log_event` takes this, though its signature does not say so."""
+    assert result.asset_key and result.check_name
+    evaluation: Any = dg.AssetCheckEvaluation(
+        result.asset_key,
+        result.check_name,
+        result.passed,
+        result.metadata,
+        severity=result.severity,
+        description=result.description,
+        partition=partition,
+    )
+    context.log_event(evaluation)
+
+
 def failed_steps(instance: dg.DagsterInstance, run: dg.DagsterRun) -> dict[str | None, dict[str, Any]]:
     """The metadata of each one's failure. Dagster gives these only to a failure sensor's context."""
     ending = dg.DagsterEvent(dg.DagsterEventType.RUN_FAILURE.value, run.job_name)

@@ -12,7 +12,6 @@ import dagster as dg
 from lakelogic_dagster.errors import ContractError, Fault
 from lakelogic_dagster.orchestration.assets import contract_assets
 from lakelogic_dagster.orchestration.automation.definitions import automation_definitions
-from lakelogic_dagster.orchestration.execution.quarantine_jobs import replay_definitions
 from lakelogic_dagster.orchestration.execution.upstream_wait import guarded
 from lakelogic_dagster.orchestration.graph.asset_graph import (
     CHANGED_AFTERWARDS,
@@ -21,6 +20,8 @@ from lakelogic_dagster.orchestration.graph.asset_graph import (
     contract_assets_in,
 )
 from lakelogic_dagster.orchestration.graph.external_nodes import Consumers
+from lakelogic_dagster.orchestration.jobs.operations import operation_jobs
+from lakelogic_dagster.orchestration.jobs.quarantine import quarantine_jobs
 from lakelogic_dagster.orchestration.options import Choices, Options
 from lakelogic_dagster.orchestration.reporting.overview import overview_asset
 from lakelogic_dagster.orchestration.resource import LakeResource, settings_of
@@ -29,7 +30,8 @@ from lakelogic_dagster.plan.project import ContractProject, load_project
 # What a project has beside its contracts' assets.
 _PARTS: tuple[Callable[[Sequence[ContractAssets], AssetGraph], dg.Definitions], ...] = (
     automation_definitions,
-    replay_definitions,
+    quarantine_jobs,
+    operation_jobs,
 )
 
 

@@ -11,6 +11,13 @@ _MARKUP = re.compile(r"[\\`*\[\]<>#|~&!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\
 _ADDRESS = re.compile(r"://|www\.|\S@\S", re.IGNORECASE)
 
 
+class Link(str):
+    """Markdown of our own, which a table leaves as it is."""
+
+    def __new__(cls, text: str, address: str) -> "Link":
+        return super().__new__(cls, f"[{plain(text)}]({address})")
+
+
 def plain(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
@@ -30,5 +37,7 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _cell(text: str) -> str:
+    if isinstance(text, Link):
+        return text
     # In a table a bar ends the cell even within code, unless an odd number of backslashes is before it.
     return code(re.sub(r"(\\*)\|", r"\1\1\\|", text)) if _ADDRESS.search(text) else plain(text)

@@ -13,7 +13,7 @@ from histories.kills import Killer
 from histories.projects import ANY_TABLE, OPERATIONS, project
 from support import write
 
-from lakelogic_dagster import DataProcessor, apply_changes, erase, undo_load
+from lakelogic_dagster import DataProcessor, GateError, apply_changes, erase, undo_load
 
 # The others weigh 2.
 _WEIGHTS = {"new": 3, "replay": 4, "discard": 3, "decide_copy": 6, "compact": 1, "vacuum": 1, "retry": 1}
@@ -173,6 +173,14 @@ class History:
     def _undo(self, table):
         feed = self._feeds[table.name]
         if table.name in self._unsettled or not (name := feed.to_undo()):
+            return False
+        try:
+            undo_load(
+                self._folder / "contracts", source=f"{table.name}/{name}", reason="a test", dry_run=True
+            )
+        except GateError as error:
+            # An aggregate is made anew of the other files, so these must be as they were loaded.
+            assert table.name == "summed" and "which is gone or has changed" in str(error)
             return False
         feed.note_undo(name)
         return self._operate(table, "undo", name, functools.partial(undo_load, source=f"{table.name}/{name}"))

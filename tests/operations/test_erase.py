@@ -5,7 +5,6 @@ import json
 import shutil
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 from support import write
@@ -21,6 +20,7 @@ from support.deliveries import (
     remove,
     run,
 )
+from support.targets import holders
 
 from lakelogic_dagster import LakeLogicError, erase, list_loads
 
@@ -34,18 +34,6 @@ SCD2 = {"primary_key": "id", "source": INCREMENTAL, "materialization": {"strateg
 @pytest.fixture(autouse=True)
 def _secret(monkeypatch):
     monkeypatch.setenv("LAKELOGIC_MASKING_SECRET", SECRET)
-
-
-def holders(*texts):
-    """The files of the lake that have one of them, read without the product."""
-
-    def content(file):
-        if file.suffix == ".parquet":
-            return str(pq.ParquetFile(file).read().to_pylist())
-        return file.read_bytes().decode(errors="replace")
-
-    files = (one for one in Path("lake").rglob("*") if one.is_file())
-    return [str(one) for one in files if any(text.lower() in content(one).lower() for text in texts)]
 
 
 def people(**keys):

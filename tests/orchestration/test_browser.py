@@ -13,6 +13,7 @@ from pathlib import Path
 
 import dagster as dg
 import pytest
+from deltalake import DeltaTable
 from playwright.sync_api import expect
 from support import ROOT, write
 from support.browser import chromium
@@ -82,7 +83,7 @@ def wait_until(condition):
         time.sleep(0.5)
 
 
-def materialize(page, address):
+def launched(page, address, button):
     """The test leaves the page meanwhile, as its spinners would take the run's processor."""
 
     def ended():
@@ -91,12 +92,22 @@ def materialize(page, address):
         return [run["status"] for run in runs if run["status"] in ("SUCCESS", "FAILURE")]
 
     before = ended()
-    page.goto(f"{address}/assets/bronze_orders")
-    page.get_by_role("button", name="Materialize").click()
-    page.get_by_text("Launched run").wait_for()
+    page.get_by_role("button", name=button).click()
+    wait_until(lambda: "/runs/" in page.url or page.get_by_text("Launched run").count())
     page.goto("about:blank")
     wait_until(lambda: ended() != before)
     assert set(ended()) == {"SUCCESS"}
+
+
+def edit_config(page, old, new):
+    page.locator(".CodeMirror").get_by_text("bronze_orders").first.wait_for()
+    config = page.locator(".CodeMirror").first.evaluate("editor => editor.CodeMirror.getValue()")
+    assert old in config
+    page.locator(".CodeMirror").first.evaluate(
+        "(editor, text) => editor.CodeMirror.setValue(text)", config.replace(old, new)
+    )
+    # The page saves the config a moment after the last key.
+    page.wait_for_function("text => JSON.stringify(localStorage).includes(text)", arg=new)
 
 
 def metadata(page, key):
@@ -108,7 +119,8 @@ def test_a_run_launched_in_the_ui_shows_its_counts_and_a_failed_check(address, p
     orders = [f"ORD-2{number:05},7,2025-03-06 10:00:00,MUG-01,1,12.50,placed," for number in range(39)]
     orphan = f"ORD-299999,,2025-03-06 10:00:00,MUG-01,1,12.50,{MARKUP},"
     write("contracts/landing/orders/orders_2025-03-06.csv", "\n".join([header, *orders, orphan]) + "\n")
-    materialize(page, address)
+    page.goto(f"{address}/assets/bronze_orders")
+    launched(page, address, "Materialize")
 
     page.goto(f"{address}/assets/bronze_orders_quarantine")
     for key, count in (("source_rows", "40"), ("good_rows", "39"), ("quarantined_rows", "1")):
@@ -121,10 +133,32 @@ def test_a_run_launched_in_the_ui_shows_its_counts_and_a_failed_check(address, p
     expect(page.get_by_text("Unsynced")).to_have_count(0, timeout=10_000)
     sample = metadata(page, "sample").locator("table")
     expect(sample.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
-    assert sample.locator("img, a, b, em").count() == 0
+    assert sample.locator("img, b, em, a:not([href^='../guess/'])").count() == 0
 
     page.goto(f"{address}/assets/bronze_orders?view=checks&checkDetail=customer_id_required")
     expect(page.get_by_text("1 of 40 rows quarantined.")).to_be_visible()
     expect(page.get_by_text('"customer_id" IS NOT NULL')).to_be_visible()
     expect(page.get_by_text("Evaluation result").locator("..")).to_contain_text("Failed")
     expect(page.locator("canvas").first).to_be_visible()
+
+
+def test_a_row_is_corrected_and_a_load_is_undone_without_a_terminal(address, page):
+    page.goto(f"{address}/assets/bronze_orders_quarantine")
+    metadata(page, "sample").locator("tbody tr").filter(has_text="12.50 each").first.get_by_role(
+        "link"
+    ).click()
+    edit_config(page, "12.50 each", "'12.75'")
+    launched(page, address, "Launch Run")
+    page.goto(f"{address}/assets/bronze_orders_quarantine")
+    expect(metadata(page, "released_or_discarded").locator("tbody tr").first).to_contain_text("1released")
+
+    page.goto(f"{address}/assets/bronze_orders")
+    metadata(page, "latest_loads").get_by_role("link", name="undo").first.click()
+    edit_config(page, "''", "sent in error")
+    launched(page, address, "Launch Run")
+    page.goto(f"{address}/assets/bronze_orders")
+    expect(metadata(page, "latest_loads").locator("tbody tr").first).to_contain_text("undone")
+    rows = DeltaTable("lake/bronze_orders").count()
+    expect(page.get_by_text("Row count").locator("..")).to_contain_text(f"{rows:,}")
+    page.goto(f"{address}/assets/bronze_orders?view=checks&checkDetail=up_to_date")
+    expect(page.get_by_text("Nothing waits for a decision.")).to_be_visible()

@@ -61,3 +61,15 @@ def test_a_context_can_stand_for_one_asset_of_two():
 
     result = dg.materialize([both], run_config={"ops": {"both": {"config": {"flag": True}}}})
     assert (seen, metadata) == ([dg.AssetKey("good"), result.run_id, {"flag": True}], {"rows": 1})
+
+
+def test_an_op_can_report_a_check_of_an_asset():
+    @dg.op
+    def mend(context):
+        result = dg.AssetCheckResult(passed=True, asset_key=parent.key, check_name="whole")
+        internals.report_check(context, result, None)
+
+    with dg.instance_for_test() as instance:
+        dg.GraphDefinition("mending", node_defs=[mend]).execute_in_process(instance=instance)
+        stored = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(parent.key, "whole"))
+        assert stored.status.value == "SUCCEEDED"

@@ -42,3 +42,15 @@ def stored_rows(table_format, name="sample"):
 
 def values(table_format, column, name="sample"):
     return sorted(str(row[column]) for row in stored_rows(table_format, name))
+
+
+def holders(*texts):
+    """The files of the lake that have one of them, read without the product."""
+
+    def content(file):
+        if file.suffix == ".parquet":
+            return str(pq.ParquetFile(file).read().to_pylist())
+        return file.read_bytes().decode(errors="replace")
+
+    files = (one for one in Path("lake").rglob("*") if one.is_file())
+    return [str(one) for one in files if any(text.lower() in content(one).lower() for text in texts)]

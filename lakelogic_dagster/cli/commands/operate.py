@@ -88,7 +88,7 @@ def undo(
             cancel=cancel,
             dry_run=dry_run,
         )
-    shown.echo(done, as_json, shown.undo(done, contract, cancel=cancel))
+    shown.echo(done, as_json, shown.undo(done, contract))
 
 
 @commands.command()
@@ -161,7 +161,7 @@ def erase(
     ],
     contract: Contracts,
     reason: Reason,
-    values: Annotated[Path | None, typer.Option(help="A file with one value on each line.")] = None,
+    values: Annotated[str | None, typer.Option(help="A file with one value on each line.")] = None,
     dry_run: DryRun = False,
     engine: Engine = None,
     as_json: AsJson = False,
@@ -172,7 +172,7 @@ def erase(
 
     with _opened(contract, engine) as project:
         name, value = (person, "") if values and "=" not in person else _field_and_value(person)
-        given = [value, *(erasing.values_in_file(values) if values else ())]
+        given = [value, *(erasing.values_in_file(values, project.lake) if values else ())]
         done = erasing.erase(project, name, given, reason=reason, dry_run=dry_run)
     shown.echo(done, as_json, shown.erase(done))
     raise typer.Exit(int(bool(done.remains)))

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -118,31 +118,11 @@ def _minute(instant: str) -> str:
     return instant[:16].replace("T", " ")
 
 
-def undo(done: UndoReport, contracts: Path, *, cancel: bool) -> Iterator[str]:
-    for one in done.already_done:
-        yield f"{one.dataset}: {PurePath(one.source).name} is {'not undone' if cancel else 'undone already'}."
-    verb = (
-        ("would no longer be" if done.dry_run else "is no longer")
-        if cancel
-        else ("would be" if done.dry_run else "is")
-    )
-    for one in done.deliveries:
-        facts = f"#{one.delivery}, {counted(one.records, 'record')}"
-        yield f"{one.dataset}: {PurePath(one.source).name} ({facts}) {verb} undone."
-    if done.deliveries and not cancel:
-        back = f", and {done.rows_brought_back:,} that it had replaced came back" * bool(
-            done.rows_brought_back
-        )
-        yield f"  Good rows: {done.rows_before:,} before, {done.rows_after:,} after{back}."
+def undo(done: UndoReport, contracts: Path) -> Iterator[str]:
+    yield from done.sentences()
     if done.dry_run:
-        yield from [f"  These would follow on their next run: {', '.join(done.downstream)}."] * bool(
-            done.downstream
-        )
         yield "Nothing was written. Leave out --dry-run to do it."
-    elif done.downstream or cancel:
-        yield from [f"  These follow on their next run: {', '.join(done.downstream)}."] * bool(
-            done.downstream
-        )
+    elif done.downstream or done.cancel:
         folder = contracts if contracts.is_dir() or not done.downstream else contracts.parent
         yield f"To run now: {command('run', folder, '--materialize')}"
 
@@ -160,11 +140,7 @@ def why(found: WhyReport) -> Iterator[str]:
 
 
 def erase(done: EraseReport) -> Iterator[str]:
-    what = f"{counted(done.values, 'value')} of {done.field_name}"
-    if not done.tables:
-        yield f"No table holds {what}."
-    else:
-        yield f"{'Would erase' if done.dry_run else 'Erased'} {what}:"
+    yield done.headline
     header = ("table", "good rows", "quarantined", "change log", "others' rows with a cell blanked")
     yield from table(
         header,
@@ -173,13 +149,6 @@ def erase(done: EraseReport) -> Iterator[str]:
             for name, one in done.tables.items()
         ),
     )
-    if done.sources:
-        yield "These are outside the lake, and still hold it. Delete or edit them yourself:"
-        yield from (f"  {name}" for name in done.sources)
-    yield from (f"Not reached: {one}" for one in done.not_reached)
-    yield from (f"NOT ERASED: {one}" for one in done.remains)
+    yield from done.findings()
     if done.dry_run:
         yield "Nothing was written. Leave out --dry-run to do it. That also destroys their old versions."
-    elif not done.remains:
-        yield "Checked: no file of these tables holds it now, and later deliveries will not bring it back."
-    yield "Exports, backups and a store's own versions of files are out of reach."

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Unpack
 
-from lakelogic_dagster.errors import LakeLogicError
+from lakelogic_dagster.errors import LakeLogicError, SourceError
+from lakelogic_dagster.locations import locate
 from lakelogic_dagster.operations.erase.mentions import Mentions, is_distinctive
 from lakelogic_dagster.operations.erase.purge import RowEraser
 from lakelogic_dagster.operations.erase.report import EraseReport
@@ -16,14 +17,23 @@ from lakelogic_dagster.operations.open_project import OpenProject, Where, checke
 from lakelogic_dagster.plan.loading import ContractLike
 from lakelogic_dagster.sources.erasures import BLANKED, ErasedValues
 from lakelogic_dagster.storage import erasures
+from lakelogic_dagster.storage.lake import Lake
 
 
-def values_in_file(path: str | Path) -> list[str]:
+def values_in_file(path: str, lake: Lake) -> list[str]:
     """One on each line."""
     try:
-        return Path(path).read_text("utf-8-sig").splitlines()
+        return (
+            locate(path, Path(), lake.storage_options, SourceError)
+            .read_bytes()
+            .decode("utf-8-sig")
+            .splitlines()
+        )
     except OSError as error:
-        raise LakeLogicError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
+        # The path is not repeated, as it may be a value that was typed in its place.
+        raise LakeLogicError(
+            f"the file of values cannot be read: {error.strerror or type(error).__name__}. Check its path."
+        ) from None
     except UnicodeError:
         raise LakeLogicError(
             f"{path}: it is not UTF-8. Save it as UTF-8, with one value on each line."

@@ -1,7 +1,9 @@
 """What an erasure did."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from lakelogic_dagster.names import counted
 from lakelogic_dagster.operations.erase.purge import Purged
 
 
@@ -18,3 +20,20 @@ class EraseReport:
     # What could not be looked at or changed, and what the check afterwards still found.
     not_reached: list[str] = field(default_factory=list)
     remains: list[str] = field(default_factory=list)
+
+    @property
+    def headline(self) -> str:
+        what = f"{counted(self.values, 'value')} of {self.field_name}"
+        if not self.tables:
+            return f"No table holds {what}."
+        return f"{'Would erase' if self.dry_run else 'Erased'} {what}:"
+
+    def findings(self) -> Iterator[str]:
+        if self.sources:
+            yield "These are outside the lake, and still hold it. Delete or edit them yourself:"
+            yield from (f"  {name}" for name in self.sources)
+        yield from (f"Not reached: {one}" for one in self.not_reached)
+        yield from (f"NOT ERASED: {one}" for one in self.remains)
+        if not (self.dry_run or self.remains):
+            yield "Checked: no file of these tables holds it now, and no later delivery brings it back."
+        yield "Exports, backups, Dagster's event log and a store's own versions of files are out of reach."

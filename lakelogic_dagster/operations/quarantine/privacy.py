@@ -31,9 +31,9 @@ def discreet_rows(
     def shown(cells: Cells, errors: Sequence[str]) -> Iterator[tuple[str, Any]]:
         reasons = " ".join(errors)
         # A cell that fails may have changed places with a personal one. If that one fails, any may have.
-        is_any_suspect = any(_is_named(name, reasons) for name in personal)
+        is_any_suspect = any(is_named(name, reasons) for name in personal)
         for name, value in cells.items():
-            is_suspect = is_any_suspect or bool(personal and _is_named(name, reasons))
+            is_suspect = is_any_suspect or bool(personal and is_named(name, reasons))
             is_plain = not has_numbers and _SHORT_NUMBER.fullmatch(str(value))
             is_hidden = matches(name, personal) or (is_suspect and not is_plain) or looks & {*_texts([value])}
             yield name, HIDDEN if is_hidden and value is not None else value
@@ -54,7 +54,7 @@ def discreet_text(message: str) -> str:
     return _QUOTED.sub(lambda found: found[1] + discreet_name(found[2]) + found[1], message)
 
 
-def _is_named(column: str, reasons: str) -> bool:
+def is_named(column: str, reasons: str) -> bool:
     """As a rule or a file spells it."""
     words = re.findall(r"[^\W_]", column)
     return (

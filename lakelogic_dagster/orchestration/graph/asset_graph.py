@@ -56,7 +56,8 @@ class AssetGraph:
         self.options, self.lake = options, lake or LakeResource()
         is_known = lake is not None and not isinstance(lake.engine, dg.EnvVar)
         self._default_engine = engine_named(self.lake.engine) if is_known else None
-        self._has_source_nodes = lake is not None
+        # Only a whole project has them, and nodes for its sources.
+        self.has_jobs = lake is not None
         self._specs: dict[str, list[dg.AssetSpec]] = {}
         self._rules: dict[str, RuleSet] = {}
         self.made: dict[str, dg.AssetsDefinition] = {}
@@ -116,7 +117,7 @@ class AssetGraph:
         if contract.quarantine.enabled:
             quarantine = quarantine_spec(contract, options, table, self._default_engine)
             drafts["quarantine"] = sliced(quarantine, contract, upstream)
-        drawn = source_specs(contract, options) if self._has_source_nodes else ()
+        drawn = source_specs(contract, options) if self.has_jobs else ()
         sources = [self.translated("source", contract, spec) for spec in drawn]
         self.source_nodes += sources
         for role, draft in drafts.items():

@@ -1,6 +1,6 @@
 """A contract's asset checks: one per rule and per consumer, and those that every contract has."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,15 +11,18 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import unused
 from lakelogic_dagster.operations.quarantine.privacy import discreet_name, discreet_text
 from lakelogic_dagster.orchestration import markdown
+from lakelogic_dagster.orchestration.graph.asset_graph import AssetGraph
 from lakelogic_dagster.orchestration.graph.specs import rule_code
 from lakelogic_dagster.orchestration.options import slug
 from lakelogic_dagster.orchestration.partitions import check_partitions
+from lakelogic_dagster.orchestration.reporting.job_links import APPLY, JobLinks
 from lakelogic_dagster.orchestration.reporting.metadata import records
 from lakelogic_dagster.orchestration.reporting.service_levels import level_results, level_specs
 from lakelogic_dagster.orchestration.saved_metadata import SavedMetadata
 from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
 from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
 from lakelogic_dagster.plan.rules.rule_set import RuleSet
+from lakelogic_dagster.runtime.publish.checks.up_to_date import HOW_TO_APPLY
 from lakelogic_dagster.runtime.report.duplicate_keys import without_examples
 from lakelogic_dagster.runtime.report.report import DatasetOutcome, Report, RuleOutcome
 from lakelogic_dagster.sources.inputs import short_digest
@@ -64,9 +67,10 @@ class AssetChecks:
         folds: bool,
         publishes: bool = True,
         partitions_def: dg.PartitionsDefinition | None = None,
+        links: JobLinks | None = None,
     ) -> None:
         """With `folds` the rules share one check. A contract that never `publishes` only judges a table."""
-        self._contract, self._rules, self._asset = contract, rules, asset
+        self._contract, self._rules, self._asset, self._links = contract, rules, asset, links
         self._folds, self._publishes = folds and bool(rules.all), publishes
         self._partitions_def = partitions_def or check_partitions(contract)
         self._levels = list(level_specs(contract, asset))
@@ -81,6 +85,11 @@ class AssetChecks:
             {} if folds else {rule: named(rule.name) for rule in rules.all}
         )
         self._consumers = [named(f"consumer_{one.name}") for one in contract.consumers]
+
+    @classmethod
+    def of(cls, contract: Contract, graph: AssetGraph) -> "AssetChecks":
+        key, folds = graph.keys(contract)[0], graph.options_of(contract).fold_checks
+        return cls(contract, graph.rules(contract), key, folds=folds, links=JobLinks(contract, graph, key))
 
     def specs(self) -> Iterator[dg.AssetCheckSpec]:
         for rule, name in self._names.items():
@@ -112,10 +121,29 @@ class AssetChecks:
         yield from (result for result in self._judged(report) if report.counts.source or not result.passed)
         yield from level_results(report, self._asset)
         if report.problems is not None:
-            headline = " ".join(report.problems) or "Nothing waits for a decision."
-            yield self._result(_UP_TO_DATE, not report.problems, headline, {"problems": len(report.problems)})
+            yield self.up_to_date(report.problems)
         headline = " ".join(report.gates) + place if report.gates else "No gate is closed."
         yield self._result(GATE, not report.gates, headline, {}, is_error=True)
+
+    def up_to_date(self, problems: Sequence[str]) -> dg.AssetCheckResult:
+        headline, metadata = " ".join(problems) or "Nothing waits for a decision.", {}
+        if (links := self._links) and links.graph.has_jobs and HOW_TO_APPLY in headline:
+            job = links.graph.options.named(APPLY.job)
+            headline = headline.replace(HOW_TO_APPLY, f"The job {job} mends it, or with dry_run shows how.")
+            metadata = links.row({"See what changes": (APPLY, {"dry_run": True}), "Apply": (APPLY, {})})
+        return self._result(_UP_TO_DATE, not problems, headline, {"problems": len(problems), **metadata})
+
+    def without_rows_gone(self, last: LastBatch, active: Collection[str], *, is_gone: bool) -> LastBatch:
+        """A check stops failing when the batch `is_gone`, or its reason is no longer `active`."""
+        quarantining = [one for one in self._rules.rows if one.severity == "error"]
+        cleared = {self._names.get(one) for one in quarantining if one.reason not in active}
+        headline = "The rows that failed this are no longer in the lake."
+        mended = {
+            name: one._replace(passed=True, headline=headline)
+            for name, one in last.verdicts.items()
+            if not one.passed and (is_gone or (name in cleared and self._contract.quarantine.enabled))
+        }
+        return last.model_copy(update={"verdicts": last.verdicts | mended})
 
     def noted(self, report: Report, results: Iterable[dg.AssetCheckResult]) -> LastBatch:
         def headline(result: dg.AssetCheckResult) -> str:

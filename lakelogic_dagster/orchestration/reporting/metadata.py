@@ -7,6 +7,9 @@ from typing import Any
 import dagster as dg
 
 from lakelogic_dagster.contract.model import Contract
+from lakelogic_dagster.operations.loads import IN_FORCE, history_of
+from lakelogic_dagster.operations.quarantine.privacy import discreet_text
+from lakelogic_dagster.orchestration import markdown
 from lakelogic_dagster.orchestration.graph.asset_graph import AssetGraph
 from lakelogic_dagster.orchestration.graph.column_schema import (
     column_lineage,
@@ -14,13 +17,17 @@ from lakelogic_dagster.orchestration.graph.column_schema import (
     quarantine_columns,
 )
 from lakelogic_dagster.orchestration.privacy import Privacy
+from lakelogic_dagster.orchestration.reporting.job_links import DISCARD, REPLAY, UNDO, JobLinks
 from lakelogic_dagster.orchestration.reporting.quarantine_sample import heading, sample
 from lakelogic_dagster.plan.model import Plan
 from lakelogic_dagster.plan.rules.rule_set import RuleSet
 from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.sources.tables.delta import without_delivery
+from lakelogic_dagster.storage.ledger import manifests
 from lakelogic_dagster.storage.quarantine.stats import QuarantineStats, quarantine_stats
 from lakelogic_dagster.storage.tables.table import Table
+
+_LATEST_LOADS, _MOST_REASONS = 10, 20
 
 
 def good_metadata(
@@ -30,15 +37,45 @@ def good_metadata(
     return {
         **_batch(report),
         **{f"{fate}_rows": rows for fate, rows in written.items()},
+        **table_metadata(contract, graph, plan, table),
+        "strategy": report.strategy,
+        "engine": report.engine,
+    }
+
+
+def table_metadata(contract: Contract, graph: AssetGraph, plan: Plan, table: Table) -> dict[str, Any]:
+    """What is true of the good table as a whole, whichever run wrote it."""
+    return {
+        **_latest_loads(JobLinks(contract, graph, graph.keys(contract)[0]), table),
         "dagster/row_count": table.rows,
         "dagster/uri": str(table.target),
         "dagster/column_schema": column_schema(
             contract, graph.rules(contract), without_delivery(table.schema or {}), table.labels
         ),
         **column_lineage(contract, plan, graph.key_of),
-        "strategy": report.strategy,
-        "engine": report.engine,
     }
+
+
+def _latest_loads(links: JobLinks, table: Table) -> dict[str, Any]:
+    if not (loads := history_of(links.contract.name, manifests.read(table)).loads):
+        return {}
+    latest = loads[::-1][:_LATEST_LOADS]
+    rows = [
+        [
+            str(one.delivery),
+            discreet_text(one.source.rpartition("/")[2]),
+            one.loaded_at[:16].replace("T", " "),
+            *("" if count is None else f"{count:,}" for count in (one.good, one.quarantined)),
+            one.state,
+            links.to(UNDO, "undo", delivery=one.delivery, reason="")
+            if one.state == IN_FORCE and links.graph.has_jobs
+            else "",
+        ]
+        for one in latest
+    ]
+    header = ["Delivery", "Source", "Loaded (UTC)", "Good", "Quarantined", "State", ""]
+    note = f"The latest {len(latest):,} of {len(loads):,}." if len(loads) > len(latest) else ""
+    return {"latest_loads": markdown.table(header, rows, note)}
 
 
 def quarantine_metadata(
@@ -52,8 +89,18 @@ def quarantine_metadata(
     if stats.since:
         metadata["active_since"] = dg.MetadataValue.timestamp(stats.since)
         metadata["active_reasons"] = _reason_table(active_reasons(stats, rules))
+    links = JobLinks(contract, graph, graph.keys(contract)[1])
     if stats.rows and most:
-        metadata["sample"] = sample(contract, rules, table, stats, privacy, most)
+        metadata["sample"] = sample(links, rules, table, stats, privacy, most)
+    if stats.rows:
+        discard = {"row_ids": [], "reason": ""}
+        metadata |= links.row({"Replay all active rows": (REPLAY, {}), "Discard rows": (DISCARD, discard)})
+    if stats.resolved:
+        ended = (
+            (rows, *discreet_text(why).split(": ", 1))
+            for why, rows in stats.resolved.most_common(_MOST_REASONS)
+        )
+        metadata["released_or_discarded"] = records(["rows", "state", "why"], ended)
     columns = without_delivery(table.schema or {})
     return {
         **metadata,

@@ -8,12 +8,21 @@ import dagster as dg
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import matches
-from lakelogic_dagster.operations.quarantine.privacy import discreet_name, discreet_rows
+from lakelogic_dagster.operations.quarantine.privacy import HIDDEN, discreet_name, discreet_rows, is_named
 from lakelogic_dagster.orchestration import markdown
 from lakelogic_dagster.orchestration.privacy import Privacy, own_columns
-from lakelogic_dagster.plan.quarantine_columns import ERRORS_COLUMN, RAW_COLUMN, ROW_COLUMN, SOURCE_COLUMN
+from lakelogic_dagster.orchestration.reporting.job_links import REPLAY, JobLinks
+from lakelogic_dagster.plan.quarantine_columns import (
+    ERRORS_COLUMN,
+    ID_COLUMN,
+    RAW_COLUMN,
+    ROW_COLUMN,
+    SOURCE_COLUMN,
+)
 from lakelogic_dagster.plan.rules.rule_set import RuleSet
 from lakelogic_dagster.sources.values import raw_records
+from lakelogic_dagster.sources.values.python_values import as_text
+from lakelogic_dagster.storage.quarantine.entries import MALFORMED
 from lakelogic_dagster.storage.quarantine.stats import KINDS, QuarantineStats, newest_rows
 from lakelogic_dagster.storage.tables.table import Table
 
@@ -30,12 +39,13 @@ def heading(reason: str, rules: RuleSet) -> str:
 
 
 def sample(
-    contract: Contract, rules: RuleSet, table: Table, stats: QuarantineStats, privacy: Privacy, most: int
+    links: JobLinks, rules: RuleSet, table: Table, stats: QuarantineStats, privacy: Privacy, most: int
 ) -> dg.MarkdownMetadataValue:
+    contract = links.contract
     own = own_columns(table.schema or {})
     declared = [one.name for one in contract.fields if not one.is_personal and one.name in privacy.harmless]
     shown = [name for name in declared if name in own][:_COLUMNS]
-    rows = newest_rows(table, stats, [RAW_COLUMN, *shown], most)
+    rows = newest_rows(table, stats, [ID_COLUMN, RAW_COLUMN, *shown], most)
     personal = [*privacy.personal, *(one.name for one in contract.fields if one.is_personal)]
     # After a step, a cell as it was read may be that of another column.
     with_unread = not (contract.has_steps and (personal or privacy.has_personal_data))
@@ -45,13 +55,15 @@ def sample(
             _cut("; ".join(heading(reason, rules) for reason in row[ERRORS_COLUMN]), 2 * _CELL_LENGTH),
             *(_cut(value, _CELL_LENGTH) for value in cells.values()),
             f"{row[SOURCE_COLUMN].rpartition('/')[2]}:{row[ROW_COLUMN]}" if row[SOURCE_COLUMN] else "",
+            links.to(REPLAY, row[ID_COLUMN], values={row[ID_COLUMN]: _to_correct(contract, row, cells)}),
         ]
         for row, cells in zip(rows, discreet_rows(contract, given, personal), strict=True)
     ]
     note = f"The newest {len(rows):,} of {stats.rows:,} active."
+    note += " Click a row id to correct and replay that row." * links.graph.has_jobs
     if hidden := [discreet_name(name) for name in own if name not in declared]:
         note += f" Hidden, as they are personal or undeclared: {', '.join(hidden[:_COLUMNS])}."
-    return markdown.table(["Reasons", *shown, "Record"], lines, note)
+    return markdown.table(["Reasons", *shown, "Record", "Row id"], lines, note)
 
 
 def _cells(row: Mapping[str, Any], shown: Sequence[str], *, with_unread: bool) -> dict[str, Any]:
@@ -64,6 +76,21 @@ def _cells(row: Mapping[str, Any], shown: Sequence[str], *, with_unread: bool) -
         read = {name: value for name, value in record.items() if not isinstance(value, dict | list)}
         cells |= {name: read[found] for name in failed for found in matches(name, read)}
     return cells
+
+
+def _to_correct(contract: Contract, row: Mapping[str, Any], shown: Mapping[str, Any]) -> dict[str, str]:
+    """The cells that the reasons name, as they were read. After a step, those are not the ones shown."""
+    reasons = " ".join(row[ERRORS_COLUMN])
+    if contract.has_steps or not row[RAW_COLUMN] or MALFORMED in reasons:
+        return {}
+    record = raw_records.parsed(row[RAW_COLUMN])
+    named = (name for name, value in shown.items() if value != HIDDEN and is_named(name, reasons))
+    cells = {found: record.get(found) for name in named for found in matches(name, record) or [name]}
+    return {
+        name: "" if value is None else as_text(value) or ""
+        for name, value in cells.items()
+        if not isinstance(value, dict | list) and len(str(value)) <= _CELL_LENGTH
+    }
 
 
 def _cut(value: object, length: int) -> str:

@@ -16,7 +16,7 @@ from lakelogic_dagster.sources.stored.read_settings import ReadSettings
 from lakelogic_dagster.sources.values import raw_records
 from lakelogic_dagster.sources.values.python_values import as_text
 
-RULE_FAILED, _MALFORMED = "Rule failed: ", "Malformed record: "
+RULE_FAILED, MALFORMED = "Rule failed: ", "Malformed record: "
 _reading = functools.lru_cache(maxsize=1024)(ReadSettings.parse)
 
 
@@ -98,7 +98,7 @@ class QuarantineEntry:
         """Why the record, as it was read, has no cells."""
         if not self.reading.is_malformed:
             return None
-        given = (error.removeprefix(_MALFORMED) for error in self.errors if error.startswith(_MALFORMED))
+        given = (error.removeprefix(MALFORMED) for error in self.errors if error.startswith(MALFORMED))
         return next(given, "it could not be read")
 
     @property

@@ -16,6 +16,7 @@ from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.plan.quarantine_columns import (
     ACTIVE,
     RAW_COLUMN,
+    RESOLUTION_COLUMN,
     ROW_COLUMN,
     SOURCE_COLUMN,
     STATE_COLUMN,
@@ -29,7 +30,7 @@ from lakelogic_dagster.storage.tables.file_rows import FileRows
 from lakelogic_dagster.storage.tables.table import Table
 
 ERRORS, _RUN, _PROCESSED = "_lakelogic_errors", "_lakelogic_run_id", "_lakelogic_processed_at"
-_COUNTS, _FORMAT = "active.json", 2
+_COUNTS, _FORMAT = "active.json", 3
 # What follows these in a reason differs from row to row.
 KINDS = (
     "Malformed record|Unknown fields present|Outside the partition|Duplicate delivery"
@@ -40,14 +41,16 @@ _KIND = re.compile(KINDS)
 
 @dataclass
 class QuarantineStats:
-    """Counts of a quarantine. Of the active rows."""
+    """Counts of a quarantine. All but `resolved` are of the active rows."""
 
     rows: int = 0
     # When the oldest was first quarantined.
     since: datetime.datetime | None = None
     reasons: Counter[str] = field(default_factory=Counter)
-    # When the newest were, and the files that have those.
+    # When the newest were.
     latest: datetime.datetime | None = None
+    # The rows that are no longer active, by "state: why".
+    resolved: Counter[str] = field(default_factory=Counter)
     newest_files: list[DataFile] = field(default_factory=list, compare=False)
 
     def add(self, other: "QuarantineStats") -> None:
@@ -55,6 +58,7 @@ class QuarantineStats:
         self.since = min(filter(None, [self.since, other.since]), default=None)
         self.latest = max(filter(None, [self.latest, other.latest]), default=None)
         self.reasons.update(other.reasons)
+        self.resolved.update(other.resolved)
 
 
 def quarantine_stats(quarantine: Table, *, remember: bool = False) -> QuarantineStats:
@@ -84,6 +88,13 @@ def _held_in_file(quarantine: Table, file: DataFile, records: ages.Ages) -> Quar
         ends = (pc.min(records.of(file.name, rows)), pc.max(rows[_PROCESSED]))
         since, latest = (one.as_py().replace(tzinfo=datetime.UTC) for one in ends)
         stats.add(QuarantineStats(rows.num_rows, since, reasons, latest))
+    if RESOLUTION_COLUMN in (quarantine.schema or {}):
+        for rows in _rows(quarantine, file, [RESOLUTION_COLUMN]):
+            ended = rows.filter(pc.not_equal(rows[STATE_COLUMN], ACTIVE))
+            for one in (
+                ended.group_by([STATE_COLUMN, RESOLUTION_COLUMN]).aggregate([([], "count_all")]).to_pylist()
+            ):
+                stats.resolved[f"{one[STATE_COLUMN]}: {one[RESOLUTION_COLUMN] or ''}"] += one["count_all"]
     return stats
 
 
@@ -95,8 +106,10 @@ def _recalled(quarantine: Table) -> dict[str, QuarantineStats]:
     try:
         stored = json.loads((quarantine.target.own_folder / _COUNTS).read_bytes())
         return {
-            name: QuarantineStats(rows, since and moment(since), Counter(reasons), latest and moment(latest))
-            for name, (rows, since, reasons, latest) in (
+            name: QuarantineStats(
+                rows, since and moment(since), Counter(reasons), latest and moment(latest), Counter(ended)
+            )
+            for name, (rows, since, reasons, latest, ended) in (
                 stored["files"] if stored["format"] == _FORMAT else {}
             ).items()
         }
@@ -106,7 +119,9 @@ def _recalled(quarantine: Table) -> dict[str, QuarantineStats]:
 
 def _remember(quarantine: Table, found: Mapping[str, QuarantineStats], records: ages.Ages) -> None:
     """Whichever run writes last, each entry is true of its file. A failure only costs time."""
-    files = {name: (one.rows, one.since, one.reasons, one.latest) for name, one in found.items()}
+    files = {
+        name: (one.rows, one.since, one.reasons, one.latest, one.resolved) for name, one in found.items()
+    }
     with contextlib.suppress(OSError, StorageError), staging_for(quarantine.target) as staging:
         records.write(staging.scratch / ages.FILE)
         if quarantine.target.format == "delta":
@@ -155,10 +170,13 @@ def _newest(quarantine: Table, stats: QuarantineStats, columns: Sequence[str]) -
 
 
 def _active(table: Table, file: DataFile, columns: Sequence[str]) -> Iterator[pa.Table]:
+    found = (rows.filter(pc.equal(rows[STATE_COLUMN], ACTIVE)) for rows in _rows(table, file, columns))
+    return (rows for rows in found if rows.num_rows)
+
+
+def _rows(table: Table, file: DataFile, columns: Sequence[str]) -> Iterator[pa.Table]:
     wanted = (*columns, STATE_COLUMN, _PROCESSED)
     schema = {name: kind for name, kind in (table.schema or {}).items() if name in wanted}
     with writing(table.path):
         for read in FileRows(table.file(file.name), file.size, 0, schema=schema).tables():
-            rows = read.select(range(len(schema))).rename_columns(list(schema))
-            if (rows := rows.filter(pc.equal(rows[STATE_COLUMN], ACTIVE))).num_rows:
-                yield rows
+            yield read.select(range(len(schema))).rename_columns(list(schema))

@@ -8,6 +8,7 @@ from unittest.mock import patch
 from deltalake import DeltaTable
 from deltalake.table import TableAlterer
 
+import lakelogic_dagster
 from lakelogic_dagster import DataProcessor
 from lakelogic_dagster.locations import LocalLocation
 from lakelogic_dagster.storage.commit.committer import Committer
@@ -38,8 +39,11 @@ _STEPS = [
 ]
 
 
-def run(engine="polars", before_step=None, **keys):
-    """Publishes c.yaml. `before_step` is given each step's number and name. Returns the names."""
+def run(engine="polars", before_step=None, operation=None, **keys):
+    """Publishes c.yaml, or calls an `operation` on it.
+
+    `before_step` is given each step's number and name. Returns the names.
+    """
     taken = []
 
     def stepping(name, original):
@@ -55,5 +59,8 @@ def run(engine="polars", before_step=None, **keys):
     with contextlib.ExitStack() as patches:
         for owner, name in _STEPS:
             patches.enter_context(patch.object(owner, name, stepping(name, getattr(owner, name))))
-        DataProcessor("c.yaml", engine).run_source(materialize=True, **keys)
+        if operation:
+            getattr(lakelogic_dagster, operation)("c.yaml", engine=engine, reason="a test", **keys)
+        else:
+            DataProcessor("c.yaml", engine).run_source(materialize=True, **keys)
     return taken

@@ -6,13 +6,10 @@ HYPOTHESIS_PROFILE=long takes every point in every strategy.
 
 import errno
 import functools
-import json
 import os
 import re
 import shutil
 import signal
-import subprocess
-import sys
 import tarfile
 from collections import Counter
 from contextlib import nullcontext
@@ -24,7 +21,7 @@ import duckdb
 import pytest
 from deltalake import DeltaTable
 from storage.crashes import steps
-from support import ENGINES, ROOT, contract_of, write
+from support import ENGINES, contract_of, write
 from support.targets import FORMATS, in_format, stored_rows
 
 from lakelogic_dagster import DataProcessor, StorageError
@@ -225,24 +222,6 @@ def scene_of(tmp_path_factory):
         return second_delivery(table_format, strategy)
 
     return make
-
-
-@pytest.fixture(scope="module")
-def in_processes():
-    """Makes runs at once, each in a process of its own, and gives their exit codes."""
-    here = Path(__file__).parent
-    paths = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
-    command, pipes = (
-        [sys.executable, here / "forking.py"],
-        {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
-    )
-    with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": paths}, text=True, **pipes) as parent:
-
-        def make(*jobs):
-            print(json.dumps(jobs), file=parent.stdin, flush=True)
-            return json.loads(parent.stdout.readline())
-
-        yield make
 
 
 def shared_out(table_format, scene_of, shift=0):

@@ -10,7 +10,7 @@ from lakelogic_dagster.plan.rules.rule_set import rule_set
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
 from lakelogic_dagster.storage.planner.load_plan import REFRESH
 
-APPLY = "Run `lakelogic plan` to see how, and `lakelogic apply` to mend it."
+HOW_TO_APPLY = "Run `lakelogic plan` to see how, and `lakelogic apply` to mend it."
 
 
 def _standing(contract: Contract, ledger: Ledger) -> tuple[list[LedgerEntry], list[LedgerEntry]]:
@@ -58,7 +58,7 @@ def _of_changed_contract(stale: Sequence[LedgerEntry]) -> Iterator[str]:
     if names := sorted({one.name for one in stale if one.records}):
         yield (
             f"The contract's types, steps, rules or masking have changed since the load of {some_of(names)}, "
-            f"so stored rows may differ from what it gives now. {APPLY}"
+            f"so stored rows may differ from what it gives now. {HOW_TO_APPLY}"
         )
 
 
@@ -73,7 +73,7 @@ def _of_late_aliases(contract: Contract, loaded: Sequence[str]) -> Iterator[str]
     for alias, name in _late_aliases(contract, loaded):
         yield (
             f"Rows were loaded before '{alias}' was an alias of '{name}', so they may lack that field. "
-            f"{APPLY}"
+            f"{HOW_TO_APPLY}"
         )
 
 

@@ -1,0 +1,1 @@
+"""The jobs that people launch to operate a lake."""
