@@ -52,8 +52,8 @@ def check_python(block, names):
 def check_commands(block, _):
     for (program, *arguments), shown in commands_of(block):
         if program == "lakelogic":
-            # These two exit with 1 when they find something, which is what their examples show.
-            codes = (0, 1) if arguments[0] in ("lint", "diff") else (0,)
+            # These exit with 1 when they find something, which is what their examples show.
+            codes = (0, 1) if arguments[0] in ("lint", "diff", "plan") else (0,)
             assert_shown(shown, lakelogic(arguments, codes))
 
 
