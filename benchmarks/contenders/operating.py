@@ -24,7 +24,9 @@ def build(folder: Path, home: str, files: int):
         (landing := Path(home, "in")).mkdir(parents=True)
         processor = DataProcessor(_contract(Path(home)), "polars", lake=Path(home, "lake"))
         frames = orders.frames((files + 1) * ROWS_IN_FILE)
-        for number, rows in enumerate((one for frame in frames for one in frame.iter_slices(ROWS_IN_FILE)), 1):
+        for number, rows in enumerate(
+            (one for frame in frames for one in frame.iter_slices(ROWS_IN_FILE)), 1
+        ):
             rows.write_parquet(landing / f"{number:05}.parquet")
             if number <= files and (number % _FILES_IN_RUN == 0 or number >= files - 1):
                 processor.run_source(materialize=True)
@@ -62,4 +64,6 @@ def command(folder: Path, home: str, name: str, file: int = 1):
     if name == "loads":
         for data in folder.glob("*/*.parquet"):
             data.unlink()
-    return {"load": load, "loads": loads, "undo": undo, "why": follow, "validate": validate, "plan": plan}[name]
+    return {"load": load, "loads": loads, "undo": undo, "why": follow, "validate": validate, "plan": plan}[
+        name
+    ]

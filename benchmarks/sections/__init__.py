@@ -1,7 +1,17 @@
 """The sections, each with its size and rounds."""
 
 from benchmarks.section import Section
-from benchmarks.sections import authoring, copies, growth, inputs, peers, shortcuts, startup, writes
+from benchmarks.sections import (
+    authoring,
+    copies,
+    growth,
+    inputs,
+    operating,
+    peers,
+    shortcuts,
+    startup,
+    writes,
+)
 
 SECTIONS = {
     "engines": Section(copies.on_one_machine, size=5_000_000, rounds=11),
@@ -15,6 +25,7 @@ SECTIONS = {
     "spark-merge": Section(writes.spark_merge, size=1_000_000, rounds=1),
     "increments": Section(writes.increments, size=10_000, rounds=3),
     "ageing": Section(writes.ageing, size=1_000, rounds=3),
+    "operating": Section(operating.tables, size=1_000, rounds=3),
     "startup": Section(startup.small_runs, size=6, rounds=11),
     "definitions": Section(startup.definitions, size=200, rounds=5),
     "authoring": Section(authoring.tables, size=1_000_000, rounds=3),

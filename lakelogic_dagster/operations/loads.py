@@ -49,7 +49,9 @@ def list_loads(contracts: ContractLike | OpenProject, **where: Unpack[Where]) ->
 def history_of(dataset: str, ledger: Ledger) -> LoadHistory:
     roots = [one for one in ledger.entries.values() if one.parent is None]
     roots.sort(key=lambda one: (one.loading_commit, one.number))
-    return LoadHistory(dataset, described(dataset, ledger, roots), list(ledger.operations))
+    # A delivery that was read again has an entry for each reading.
+    latest = {(one.id, one.partition, one.loading_commit): one for one in roots}
+    return LoadHistory(dataset, described(dataset, ledger, list(latest.values())), list(ledger.operations))
 
 
 def described(dataset: str, ledger: Ledger, roots: list[LedgerEntry]) -> list[LoadedDelivery]:
