@@ -1,6 +1,7 @@
 """Our types as Arrow types, and back."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +20,10 @@ _PLAIN = {
 
 
 def to_arrow(datatype: DataType, zone: str | None = None) -> pa.DataType:
-    """Engines hold timestamps as UTC without a zone, so no session setting can move them."""
+    """With a zone, the type as it is stored. Without one, as engines hold it.
+
+    There a timestamp is UTC without a zone, so no session setting can move it, and a map is a list.
+    """
     match datatype.kind:
         case Kind.INTEGER:
             return {16: pa.int16(), 32: pa.int32()}.get(datatype.bits, pa.int64())
@@ -27,7 +31,9 @@ def to_arrow(datatype: DataType, zone: str | None = None) -> pa.DataType:
             return pa.decimal128(datatype.precision, datatype.scale)
         case Kind.TIMESTAMP:
             return pa.timestamp("us", zone)
-        case Kind.LIST:
+        case Kind.MAP if zone:
+            return pa.map_(to_arrow(dt.TEXT), to_arrow(datatype.value, zone))
+        case Kind.LIST | Kind.MAP:
             return pa.large_list(to_arrow(datatype.element, zone))
         case Kind.STRUCT:
             return pa.struct([(name, to_arrow(member, zone)) for name, member in datatype.members])
@@ -53,7 +59,7 @@ def from_arrow(arrow: pa.DataType) -> DataType:
         return dt.decimal(arrow.precision, arrow.scale) if fits else dt.TEXT
     if types.is_map(arrow):
         entry = {"key": from_arrow(arrow.key_type), "value": from_arrow(arrow.item_type)}
-        return dt.list_of(dt.struct_of(entry))
+        return dt.map_of(entry["value"]) if entry["key"] == dt.TEXT else dt.list_of(dt.struct_of(entry))
     if types.is_struct(arrow):
         members = {member.name: from_arrow(member.type) for member in arrow}
         distinct = len({name.lower() for name in members}) == arrow.num_fields
@@ -82,6 +88,40 @@ def types_within(arrow: pa.DataType) -> Iterator[pa.DataType]:
     yield arrow
     for at in range(arrow.num_fields):
         yield from types_within(arrow.field(at).type)
+
+
+def converted(values: pa.Array | pa.ChunkedArray, wanted: pa.DataType, *, safe: bool = True) -> Any:
+    """Arrow's cast, which by itself makes no map of a list."""
+    if values.type == wanted or not any(map(pa.types.is_map, types_within(wanted))):
+        return values.cast(wanted, safe=safe)
+    if values.null_count == len(values):
+        return pa.nulls(len(values), wanted)
+    if isinstance(values, pa.ChunkedArray):
+        return pa.chunked_array([converted(chunk, wanted, safe=safe) for chunk in values.chunks], wanted)
+    if pa.types.is_struct(wanted):
+        members = [
+            converted(member, field.type, safe=safe)
+            for member, field in zip(values.flatten(), wanted, strict=True)
+        ]
+        return pa.StructArray.from_arrays(members, fields=list(wanted), mask=values.is_null())
+    lists = values.cast(pa.large_list(values.type.field(0)))
+    return lists_like(lists, converted(lists.flatten(), wanted.field(0).type, safe=safe), wanted)
+
+
+def lists_like(lists: pa.Array, elements: pa.Array, wanted: pa.DataType) -> pa.Array:
+    """Lists or maps of the same lengths, with other elements."""
+    is_large = pa.types.is_large_list(wanted)
+    ends = pc.cumulative_sum(pc.list_value_length(lists).fill_null(0)).cast("int64" if is_large else "int32")
+    offsets = pa.concat_arrays([pa.array([0], ends.type), ends])
+    if pa.types.is_map(wanted):
+        return pa.MapArray.from_arrays(offsets, *elements.flatten(), wanted, mask=lists.is_null())
+    build = pa.LargeListArray if is_large else pa.ListArray
+    return build.from_arrays(offsets, elements, wanted, mask=lists.is_null())
+
+
+def table_as(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Its columns, in their order, under the schema's names and types."""
+    return pa.Table.from_arrays(list(map(converted, table.columns, schema.types)), schema=schema)
 
 
 def schema_of(arrow: pa.Schema) -> Schema:

@@ -1,5 +1,6 @@
 """The types of values, and their names in a contract."""
 
+import functools
 import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -22,6 +23,7 @@ class Kind(StrEnum):
     BINARY = "binary"
     LIST = "array"
     STRUCT = "struct"
+    MAP = "map"  # engines hold it as a list of keys with their values
     INTERVAL = "interval"  # only inside an SQL expression, never in a column
 
 
@@ -38,6 +40,11 @@ class DataType:
         return self.members[0][1]
 
     @property
+    def value(self) -> "DataType":
+        """Of a map, whose element is a key with such a value."""
+        return self.element.members[1][1]
+
+    @property
     def is_number(self) -> bool:
         return self.kind in (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL)
 
@@ -47,7 +54,11 @@ class DataType:
 
     @property
     def is_nested(self) -> bool:
-        return self.kind in (Kind.LIST, Kind.STRUCT)
+        return self.kind in (Kind.LIST, Kind.STRUCT, Kind.MAP)
+
+    @property
+    def has_map(self) -> bool:
+        return self.kind is Kind.MAP or any(member.has_map for _, member in self.members)
 
     @property
     def whole_digits(self) -> int:
@@ -62,6 +73,8 @@ class DataType:
                 return f"decimal({self.precision},{self.scale})"
             case Kind.LIST:
                 return f"array<{self.element}>"
+            case Kind.MAP:
+                return f"map<string, {self.value}>"
             case Kind.STRUCT:
                 return f"struct<{', '.join(f'{name}: {member}' for name, member in self.members)}>"
             case _:
@@ -97,6 +110,15 @@ def struct_of(members: Schema) -> DataType:
     return DataType(Kind.STRUCT, members=tuple(members.items()))
 
 
+def map_of(value: DataType) -> DataType:
+    return DataType(Kind.MAP, members=(("element", struct_of({"key": TEXT, "value": value})),))
+
+
+def is_entry(datatype: DataType) -> bool:
+    """Whether a list of these can stand for a map."""
+    return datatype.kind is Kind.STRUCT and [name for name, _ in datatype.members] == ["key", "value"]
+
+
 def wider(left: DataType, right: DataType) -> DataType | None:
     """A type of the same family that holds every value of both unchanged, if there is one."""
     if left == right or right.kind is Kind.NULL:
@@ -114,7 +136,8 @@ def wider(left: DataType, right: DataType) -> DataType | None:
         return decimal(precision, scale) if precision <= MAX_PRECISION else None
     if kinds == {Kind.DATE, Kind.TIMESTAMP}:
         return TIMESTAMP
-    if kinds in ({Kind.LIST}, {Kind.STRUCT}):
+    is_map_and_list = kinds == {Kind.MAP, Kind.LIST} and left.element == right.element
+    if is_map_and_list or (len(kinds) == 1 and left.is_nested):
         members = dict(left.members)
         for name, member in right.members:
             if (both := wider(members.get(name, NULL), member)) is None:
@@ -149,6 +172,8 @@ def spelled_as(known: DataType, given: DataType) -> DataType:
 
 def with_members_of(declared: DataType, given: DataType) -> DataType:
     """The declared type, and in each of its structs the further members that the other has there."""
+    if declared.kind is Kind.MAP and given.kind is Kind.STRUCT:
+        return map_of(functools.reduce(with_members_of, (one for _, one in given.members), declared.value))
     if declared.kind is not given.kind or not declared.is_nested:
         return declared
     others, members = dict(given.members), {}
@@ -171,6 +196,7 @@ _NAMED = {
 }
 _DECIMAL = re.compile(r"decimal\s*\(\s*([0-9]+)\s*(?:,\s*([0-9]+)\s*)?\)", re.IGNORECASE)
 _NESTED = re.compile(r"(array|struct)\s*<(.*)>", re.IGNORECASE | re.DOTALL)
+_MAP = re.compile(r"map\s*<([^,]*),(.*)>", re.IGNORECASE | re.DOTALL)
 _MEMBER = re.compile(r"""\s*(?:"([^"]+)"|`([^`]+)`|([^\s:]+))\s*[:\s]\s*(.+)""", re.DOTALL)
 
 
@@ -186,12 +212,19 @@ def parse_type(written: str) -> DataType:
         return decimal(precision, scale)
     if found := _NESTED.fullmatch(text):
         return list_of(parse_type(found[2])) if found[1].lower() == "array" else _parse_struct(found[2])
+    if (found := _MAP.fullmatch(text)) and _NAMED.get(found[1].strip().lower()) == TEXT:
+        return map_of(parse_type(found[2]))
+    if re.match(r"map\b", text, re.IGNORECASE):
+        raise ValueError(
+            f"'{text}' is not a type. A map has text keys, as in map<string, integer>. "
+            "Put that in quotes inside { }."
+        )
     if text.lower().startswith(("decimal", "numeric")):
         raise ValueError(
             f"'{text}' is not a type. Write the digits and scale, as in decimal(12,2), "
             "and put that in quotes inside { }."
         )
-    hint = suggest(text, [*_NAMED, "array<string>", "struct<name: string>"], listed=30)
+    hint = suggest(text, [*_NAMED, "array<string>", "struct<name: string>", "map<string, string>"], listed=30)
     raise ValueError(f"unknown type '{text}'.{hint}")
 
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from lakelogic_dagster.arrow_types import stored_schema
+from lakelogic_dagster.arrow_types import stored_schema, table_as
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.protocol import Piece
 from lakelogic_dagster.sql.ir.expressions import Aggregate
@@ -76,7 +76,7 @@ def new_file(folder: Path) -> Iterator[BinaryIO]:
 
 def as_stored(tables: Sequence[pa.Table], schema: Schema) -> pa.Table:
     stored = stored_schema(schema)
-    renamed = [table.rename_columns(list(schema)).cast(stored) for table in tables if table.num_rows]
+    renamed = [table_as(table, stored) for table in tables if table.num_rows]
     return pa.concat_tables(renamed) if renamed else stored.empty_table()
 
 

@@ -33,6 +33,16 @@ def _case(_: Call, args: list[str]) -> str:
     return f"CASE {branches} ELSE {args[-1]} END"
 
 
+def halving_steps(search: Call) -> tuple[int, ...]:
+    """The strides of a binary search among the constants of a `last_at_most`."""
+    return tuple(2**power for power in reversed(range(len(search.constant(1)).bit_length())))
+
+
+def is_long_list_of_integers(value: object) -> bool:
+    """Engines parse one sooner as a single text."""
+    return isinstance(value, tuple) and len(value) > 50 and all(type(item) is int for item in value)
+
+
 # What is spelled the same in every dialect.
 STANDARD_LOWERINGS: Mapping[str, Lowering] = {
     "and": lambda _, args: " AND ".join(args),

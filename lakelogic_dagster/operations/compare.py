@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from lakelogic_dagster.arrow_types import stored_schema
+from lakelogic_dagster.arrow_types import stored_schema, table_as
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.local import collected
 from lakelogic_dagster.engines.protocol import Engine
@@ -94,7 +94,7 @@ def compare(run: Run, engines: Sequence[Engine]) -> Comparison:
 
 
 def _rows(table: str, engine: Engine, frame: Any, schema: Schema, hidden: frozenset[str]) -> _EngineRows:
-    typed = collected(frame).cast(stored_schema(schema))
+    typed = table_as(collected(frame), stored_schema(schema))
     positional = pl.DataFrame(typed.rename_columns([f"c{position}" for position in range(len(schema))]))
     return _EngineRows(table, engine.name, positional, list(schema), hidden)
 

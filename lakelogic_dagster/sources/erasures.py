@@ -118,8 +118,10 @@ def joined(columns: Sequence[Column]) -> Column:
 
 
 def holding(column: Column, test: Callable[[pa.Array], Column]) -> pa.Array:
-    """For each cell, whether it is a text that passes the test, or a list or a struct that has one."""
+    """For each cell, whether it is a text that passes the test, or a nested value that has one."""
     cells = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_map(cells.type):
+        cells = cells.cast(pa.large_list(cells.type.field(0)))
     if pa.types.is_struct(cells.type):
         return any_of([holding(member, test) for member in cells.flatten()], len(cells))
     if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):

@@ -2,11 +2,26 @@
 
 from collections.abc import Iterable
 
+from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.names import suggest
+
+_EXAMPLES = {Kind.DATE: "'2024-03-04'", Kind.TIMESTAMP: "'2024-03-04 10:30:00'"}
 
 
 class SqlError(Exception):
     pass
+
+
+class UnreadableConstant(SqlError):
+    """A text that is used where a value of another type is needed, and spells none."""
+
+    def __init__(self, text: str, datatype: DataType) -> None:
+        self.text = text
+        example = _EXAMPLES.get(datatype.kind)
+        super().__init__(
+            f"'{text}' is not a value of type {datatype}."
+            + (f" Write one as in {example}." if example else "")
+        )
 
 
 class UnknownColumn(SqlError):

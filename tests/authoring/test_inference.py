@@ -311,7 +311,7 @@ def test_json_with_nested_and_mixed_values():
     ]
     draft, result = drafted("\n".join(map(json.dumps, records)) + "\n{broken", "data.jsonl")
     expected = {"n": "integer", "at": "timestamp", "tags": "array<string>", "who": "struct<mail: string>"}
-    assert types(draft) == {**expected, "by": "string"}
+    assert types(draft) == {**expected, "by": "map<string, integer>"}
     assert marked(draft, "pii") == ["who", "by"] and len(result.bad) == 2
     assert "example.com" not in Path("draft.yaml").read_text()
 

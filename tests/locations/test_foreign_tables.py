@@ -105,7 +105,7 @@ def test_widening_one_column_leaves_the_types_of_the_others():
     [
         ("tiny", pa.array([300], pa.int16())),
         ("single", pa.array([0.123456789012])),
-        ("tags", pa.array([[{"key": None, "value": 1.0}, {"key": "a", "value": 1.0}]])),
+        ("tags", pa.array([[{"key": "a", "value": 0.123456789012}]])),
     ],
 )
 def test_a_value_that_the_tables_type_would_change_is_refused(name, values):

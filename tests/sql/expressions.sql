@@ -310,7 +310,6 @@ ts - d BETWEEN INTERVAL 0 HOUR AND INTERVAL '12 hours'
 epoch(ts - d)
 EXTRACT(day FROM ts - d)
 EXTRACT(hour FROM ts - d)
-ts AT TIME ZONE 'UTC'
 date_add(d, INTERVAL 2 DAY)
 date_add(d, 2)
 date_sub(d, 2) ==> d - 2
@@ -341,6 +340,22 @@ to_date('04/03/2024', 'dd/MM/yyyy') ==> DATE '2024-03-04'
 date(ts)
 current_date > d
 now() > ts
+
+-- Time zones
+ts AT TIME ZONE 'UTC' ==> ts
+ts AT TIME ZONE 'america/new_york' ==> ts::TIMESTAMPTZ AT TIME ZONE 'America/New_York'
+timezone('Asia/Kathmandu', ts) ==> timezone('Asia/Kathmandu', ts::TIMESTAMPTZ)
+ts::VARCHAR::TIMESTAMP AT TIME ZONE 'America/New_York' ==> ts::TIMESTAMPTZ AT TIME ZONE 'America/New_York'
+d AT TIME ZONE 'Australia/Sydney'
+timezone('Europe/Oslo', TIMESTAMPTZ '2024-10-27 00:30:00' AT TIME ZONE 'Europe/Oslo')
+date_trunc('month', ts::TIMESTAMPTZ AT TIME ZONE 'Europe/Oslo') AT TIME ZONE 'Europe/Oslo'
+(coalesce(d, DATE '2024-07-01') + INTERVAL 9 HOUR) AT TIME ZONE 'Europe/Oslo'
+to_timestamp(qty) AT TIME ZONE 'Europe/Oslo'
+list_transform(sizes, x -> hour(to_timestamp(x) AT TIME ZONE 'Asia/Tokyo'))
+    ==> [hour(to_timestamp(x) AT TIME ZONE 'Asia/Tokyo') FOR x IN sizes]
+from_utc_timestamp(ts, 'Europe/' || place.city)
+    ==> CASE WHEN place.city <> '' THEN ts::TIMESTAMPTZ AT TIME ZONE ('Europe/' || nullif(place.city, '')) END
+to_utc_timestamp(ts, 'America/New_York') ==> ts AT TIME ZONE 'America/New_York'
 
 -- JSON
 json_valid(doc)
@@ -409,6 +424,21 @@ struct_extract(place, 'city')
 struct_pack(id := k, tags := tags)
 named_struct('id', k) ==> {'id': k}
 {'id': k}.id
+
+-- Maps
+MAP {'b': qty, 'a': k}['b']
+(MAP {'north': 1, 'east': 2})[shop]
+map_extract_value(MAP {'a': qty}, 'a')
+map_keys(MAP {'b': qty, 'a': k}) ==> ['a', 'b']
+map_values(map(['a', 'b'], [qty, k]))
+map_entries(MAP {'a': qty})
+map_contains(MAP {'north': NULL}, shop)
+cardinality(map_from_entries([{'k': 'a', 'v': qty}]))
+to_json(MAP {'a"': tags})
+CAST(doc AS MAP(VARCHAR, VARCHAR)).s ==> doc->>'s'
+CAST(MAP {'a': qty} AS MAP(VARCHAR, VARCHAR))['a']
+map(['a', 'a'], [1, 2]) IS NULL ==> true
+MAP {'b': 1, 'a': 2} = MAP {'a': 2, 'b': 1} ==> true
 
 -- Not on Spark
 list_min(sizes)

@@ -14,6 +14,8 @@ _DAYS = (
     "1970-01-01",
     "2020-12-31",
     "2024-02-29",
+    "2024-03-31",
+    "2024-10-27",
     "9999-12-31",
 )
 _TIMES = ("00:00:00", "02:30:00", "12:00:00.5", "23:59:59.999999")
@@ -102,6 +104,7 @@ _PATTERN = (
 )
 _COMPARE = "«=¦<>¦<¦<=¦>¦>=¦IS DISTINCT FROM¦IS NOT DISTINCT FROM»"
 _PATH = "'«$¦$.a¦$.b¦$.b[1]¦$.b[3].c¦$[0]¦$.a.b»'"
+_ZONE = "'«Europe/Oslo¦America/St_Johns¦Australia/Lord_Howe¦Asia/Tokyo»'"
 _ORDERED = ("int", "float", "dec", "text", "bool", "date", "time")
 _FORMS = {
     "int": (
@@ -115,6 +118,7 @@ _FORMS = {
         *("round(<int>, «-1¦-3¦0»)", "TRY_CAST(<«float¦dec¦wide¦text¦bool»> AS «BIGINT¦INTEGER¦SMALLINT»)"),
         *("<date> - <date>", f"«date_diff¦date_sub»({_UNIT}, <«date¦time»>, <«date¦time»>)"),
         *("«epoch_us¦epoch_ms¦unix_timestamp»(<«date¦time»>)", "<ints>[<small>]", "(<pair>).n", "<small>"),
+        *("map(<texts>, <ints>)[<text>]", "TRY_CAST(<json> AS MAP(VARCHAR, BIGINT))['a']"),
     ),
     "small": (
         *("«length¦strlen»(<text>)", "strpos(<text>, <text>)", "sign(<«int¦float¦dec»>)", "<int> % 5"),
@@ -170,6 +174,7 @@ _FORMS = {
     ),
     "json": (
         *(f"json_extract(<json>, {_PATH})", "to_json(<«text¦texts¦ints¦pair¦bool»>)"),
+        "to_json(TRY_CAST(<«json¦pair»> AS MAP(VARCHAR, VARCHAR)))",
         *("json_object('a', <«int¦text¦time»>, 'b', <texts>)", "json_array(<«text¦date»>, <int>)"),
     ),
     "bool": (
@@ -220,6 +225,7 @@ _FORMS = {
         ),
         *("to_timestamp(<«int¦float¦text»>)", "epoch_ms(<int>)", "strptime(<text>, '«%Y-%m-%d¦%Y%m%d¦%y»')"),
         "time_bucket(INTERVAL «15 MINUTE¦2 WEEK¦5 MONTH», <time>)",
+        *(f"<«date¦time»> AT TIME ZONE {_ZONE}", f"«from¦to»_utc_timestamp(<time>, {_ZONE})"),
     ),
     "span": (
         "<time> - <time>",
@@ -296,12 +302,14 @@ _AGGREGATES = (
         "«first¦last¦any_value¦list»(<«int¦text¦date¦ints¦pair»>)",
         "string_agg(<text>, '|')",
         "median(<small>)",
+        "corr(<«small¦float¦dec»>, <«small¦int»>)",
     ),
 )
 _ONLY_GROUPED = (
     f"arg_«min¦max»(<text>, {_SORTABLE})",
     f"quantile_disc({_NUMBER}, 0.3)",
     "sum(DISTINCT <int>)",
+    f"mode({_SORTABLE})",
 )
 _ONLY_OVER = (
     *(
@@ -334,6 +342,13 @@ def random_summary(random):
         start, end = "k", ""
     listed = ", ".join(f"{form} AS e{n}" for n, form in enumerate(forms))
     return filled(random, chosen(random, f"SELECT {start}, {listed} FROM source{end}"), 1)
+
+
+def random_as_of_join(random):
+    kind = random.choice(["small", "float", "dec", "text", "date", "time"])
+    keys = "«¦a.bool_a = b.bool_b AND ¦b.bool_a IS NOT DISTINCT FROM a.bool_b AND ¦b.k % 2 = 0 AND »"
+    join = f"ASOF «¦LEFT ¦LEFT ¦RIGHT ¦FULL »JOIN source b ON {keys}a.{kind}_a «>=¦>¦<=¦<» b.{kind}_b"
+    return chosen(random, f"SELECT a.k, a.pair_a, b.k AS other, b.ints_b FROM source a {join}")
 
 
 # Types to declare for a column. The first holds all of its values, and the others make mismatches.

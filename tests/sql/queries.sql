@@ -61,6 +61,11 @@ SELECT 'x' AS tag, count(*) AS c FROM source WHERE k > 100 GROUP BY tag
 SELECT shop, paid, sum(qty) AS q, grouping(shop, paid) AS g FROM source GROUP BY ROLLUP (shop, paid)
 SELECT shop, paid, count(shop) AS c FROM source GROUP BY CUBE (shop, paid) HAVING count(*) > 1
 SELECT shop, n, max(k) AS m FROM source GROUP BY GROUPING SETS ((shop), (n, shop), ())
+SELECT corr(qty, amount) AS a, corr(epoch(ts), k) FILTER (WHERE k > 1) AS b, mode(qty) AS c, mode(shop) AS d,
+    mode() WITHIN GROUP (ORDER BY n) FILTER (WHERE k < 5) AS e FROM source
+SELECT shop, corr(qty, k) AS a, mode(paid) FILTER (WHERE k <> 3) AS b FROM source WHERE shop > 'f' GROUP BY ROLLUP (shop)
+    HAVING corr(qty, k) < 2 AND shop IS NOT NULL
+SELECT k, mode(qty) OVER () AS a, corr(k, qty) OVER (ORDER BY k ROWS BETWEEN 2 PRECEDING AND 2 FOLLOWING) AS b FROM source
 
 -- Windows
 SELECT k, row_number() OVER (PARTITION BY shop ORDER BY k DESC) a, rank() OVER (ORDER BY qty) b,
@@ -115,6 +120,11 @@ SELECT k FROM source a SEMI JOIN source b ON a.qty = b.n
 SELECT k FROM source a ANTI JOIN source b ON a.qty = b.n
 SELECT k, region FROM source LEFT JOIN (VALUES ('north', 1), ('east', 2.5)) AS v(shop, region) USING (shop)
 SELECT a.k, c.k AS third FROM source a JOIN source b USING (shop) JOIN source c USING (shop) WHERE b.k = 1
+SELECT a.k, b.k AS other FROM source a ASOF JOIN source b ON a.shop = b.shop AND a.ts > b.ts
+SELECT a.k, b.k AS other FROM source a ASOF LEFT JOIN source b ON b.d > a.d
+SELECT k, shop, n FROM (SELECT k, shop, d FROM source) a ASOF LEFT JOIN (SELECT shop, d - 1 AS d, n FROM source) b USING (shop, d)
+WITH days AS (SELECT date_trunc('day', ts::TIMESTAMPTZ AT TIME ZONE 'Asia/Tokyo') AS day FROM source)
+    SELECT epoch(day AT TIME ZONE 'Asia/Tokyo') AS start FROM days
 
 -- Subqueries
 SELECT k, qty - (SELECT avg(qty) FROM source) AS apart FROM source

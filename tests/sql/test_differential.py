@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sql.generating import KINDS, edge_rows, expression, random_contract, random_summary
+from sql.generating import KINDS, edge_rows, expression, random_as_of_join, random_contract, random_summary
 from sql.harness import batches, computed, queried, values_of
 from support import ENGINES, arrow, contract_of
 
@@ -57,11 +57,12 @@ def test_random_expressions(engine):
     check()
 
 
-def test_random_aggregates_and_windows(engine):
+@pytest.mark.parametrize("query", [random_summary, random_as_of_join])
+def test_random_aggregates_windows_and_joins(engine, query):
     @_size(engine, quick=6, long=100, spark=30)
     @randoms
     def check(random):
-        data, sql = edge_rows(random, 30), random_summary(random)
+        data, sql = edge_rows(random, 30), query(random)
 
         assert _rows(queried(engine, sql, data)) == _rows(queried(REFERENCE, sql, data)), sql
 

@@ -12,8 +12,8 @@ from lakelogic_dagster.authoring.inference.cells import SURELY_MISSING, CellCoun
 from lakelogic_dagster.authoring.inference.reading import RawSample, SeenColumn
 from lakelogic_dagster.authoring.yaml_text import Noted
 from lakelogic_dagster.contract.sections.source_options import SourceOptions
-from lakelogic_dagster.datatypes import DataType, Kind
-from lakelogic_dagster.sources.cells.pii_detection import CARDS, is_personal_text
+from lakelogic_dagster.datatypes import DataType
+from lakelogic_dagster.sources.cells.pii_detection import CARDS
 
 UNCLEAR_DATES = "dates, but the file does not say how to read them: set source.options.date_formats"
 UNCLEAR_NUMBERS = "numbers, but the file does not say what a comma means: set source.options.decimal_comma"
@@ -110,8 +110,8 @@ def _decimal_comma(columns: Sequence[SeenColumn]) -> bool | None:
 def _proposal(
     column: SeenColumn, look: RawSample, given: SourceOptions, comma: bool | None, missing: Sequence[str]
 ) -> Proposal:
-    if column.type not in (dt.TEXT, dt.NULL):
-        return _own_type(column.type)
+    if column.type not in (dt.TEXT, dt.NULL) or column.objects.are_all(column.cells.values):
+        return _own_type(column)
     name, cells, looks = column.name, column.cells, column.cells.looks
     values = cells.values - sum(cells.missing_words[word] for word in set(missing))
     if not values:
@@ -170,30 +170,9 @@ def _number(column: SeenColumn, comma: bool | None, values: int) -> Proposal:
     return Proposal(dt.decimal(18, 2) if is_exact else dt.FLOAT)
 
 
-def _own_type(datatype: DataType) -> Proposal:
-    if _has_data_for_names(datatype):
-        return Proposal(dt.TEXT, "JSON, as its keys are not names")
-    return Proposal(_without_unknowns(datatype))
-
-
-def _has_data_for_names(datatype: DataType) -> bool:
-    return any(
-        not re.fullmatch(r"[^\W\d]\w*", name)
-        or re.search("[0-9]{3}", name)
-        or is_personal_text(name)
-        or _has_data_for_names(member)
-        for name, member in datatype.members
-    )
-
-
-def _without_unknowns(datatype: DataType) -> DataType:
-    if datatype.kind is Kind.NULL:
-        return dt.TEXT
-    if not datatype.is_nested:
-        return datatype
-    return DataType(
-        datatype.kind, members=tuple((name, _without_unknowns(one)) for name, one in datatype.members)
-    )
+def _own_type(column: SeenColumn) -> Proposal:
+    datatype = column.objects.drafted()
+    return Proposal(datatype, "its keys vary" if datatype.has_map and not column.type.has_map else "")
 
 
 def as_text(column: SeenColumn, refused: Proposal, mismatches: int, *, is_file: bool) -> Proposal:

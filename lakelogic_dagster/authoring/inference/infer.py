@@ -114,7 +114,7 @@ class _Inference:
             name = names[position - 1]
             if name.startswith("_lakelogic_"):
                 continue
-            why = pii.why_personal(column.name, proposal.type, column.personal, self._dataset)
+            why = pii.why_personal(column.name, proposal.type, column.personal, self._dataset, column.type)
             why = why or ("its table says so" if labels.get(column.name) else None)
             if obstacle := _obstacle(column, name):
                 warning = " It seems to hold personal data." if why else ""

@@ -8,7 +8,10 @@ from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.sources.cells.pii_detection import IPS, PersonalValues
 
 
-def why_personal(name: str, datatype: DataType, values: PersonalValues, dataset: str) -> str | None:
+def why_personal(
+    name: str, datatype: DataType, values: PersonalValues, dataset: str, as_read: DataType
+) -> str | None:
+    """`as_read` has the keys of a map as the names of members."""
     if datatype.kind is Kind.BOOLEAN:
         return None
     is_version = "version" in words_of(name)
@@ -19,7 +22,7 @@ def why_personal(name: str, datatype: DataType, values: PersonalValues, dataset:
     return next(
         (
             f"it has {what}"
-            for member, inner in _members_of(datatype, name)
+            for member, inner in _members_of(as_read, name)
             if (what := personal_by_name(member, inner, ""))
         ),
         None,
@@ -28,8 +31,8 @@ def why_personal(name: str, datatype: DataType, values: PersonalValues, dataset:
 
 def _members_of(datatype: DataType, name: str) -> Iterator[tuple[str, DataType]]:
     """Each with its parent's name, as in `customer_name`."""
-    for member, inner in datatype.members:
-        own = name if datatype.kind is Kind.LIST else member
+    for member, inner in (("", datatype.value),) if datatype.kind is Kind.MAP else datatype.members:
+        own = member if datatype.kind is Kind.STRUCT else name
         if datatype.kind is Kind.STRUCT:
             yield f"{name}_{member}", inner
         yield from _members_of(inner, own)

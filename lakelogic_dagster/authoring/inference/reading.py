@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.authoring.inference.cells import CellCounts
+from lakelogic_dagster.authoring.inference.nested_types import ObjectKeys
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.contract.sections.source import Source
 from lakelogic_dagster.datatypes import DataType, Kind
@@ -36,6 +37,7 @@ class SeenColumn:
     type: DataType
     # False if its header is blank or repeats another's, so that no field can match it.
     is_addressable: bool
+    objects: ObjectKeys
     cells: CellCounts = field(default_factory=CellCounts)
     personal: PersonalValues = field(default_factory=PersonalValues)
 
@@ -72,13 +74,19 @@ def first_look(inputs: Sequence[Input], source: Source) -> RawSample:
         for key in _nameless(input_schema, is_headed=options.is_headed)
     }
     columns = [
-        SeenColumn(one.name, one.column.type, spaced_key(one.name) not in nameless)
+        SeenColumn(
+            one.name,
+            one.column.type,
+            spaced_key(one.name) not in nameless,
+            ObjectKeys(one.column.type, may_be_json=any(each.sparse for each in batch.input_schemas)),
+        )
         for one in batch.shape.columns
     ]
     missing = pa.array(source.options.missing_texts, pa.large_string())
     for table in batch.tables():
         for seen, one in zip(columns, batch.shape.columns, strict=True):
-            for cells in _texts_in(table[one.as_written.name].combine_chunks(), seen.type):
+            seen.objects.add(whole := table[one.as_written.name].combine_chunks())
+            for cells in _texts_in(whole, seen.type):
                 values = present(cells)
                 values = values.filter(pc.invert(pc.is_in(values, missing)))
                 seen.personal.add(values)
@@ -103,7 +111,7 @@ def _texts_in(cells: pa.Array, datatype: DataType) -> Iterator[pa.Array]:
         yield cells
     elif datatype == dt.INT64 and (pc.max(cells).as_py() or 0) > 10**12:
         yield cells.cast(pa.large_string())
-    elif datatype.kind is Kind.LIST:
+    elif datatype.kind in (Kind.LIST, Kind.MAP):
         yield from _texts_in(cells.flatten(), datatype.element)
     elif datatype.kind is Kind.STRUCT:
         yield pa.array([name for name, _ in datatype.members if is_personal_text(name)], pa.large_string())

@@ -9,7 +9,7 @@ from lakelogic_dagster.arrow_types import schema_of
 from lakelogic_dagster.authoring.generation.validation import Validator
 from lakelogic_dagster.contract.base import as_typed
 from lakelogic_dagster.contract.sections.testing import Example
-from lakelogic_dagster.datatypes import DataType
+from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.names import matches, nearest, suggest
 from lakelogic_dagster.sql.types.grammar import read_constant
 
@@ -61,7 +61,8 @@ def _is_equal(written: Any, value: Any, datatype: DataType) -> bool:
     if written is None or value is None:
         return written is value
     if isinstance(value, dict):
-        members = dict(datatype.members)
+        is_map = datatype.kind is Kind.MAP
+        members = dict.fromkeys(value, datatype.value) if is_map else dict(datatype.members)
         return isinstance(written, dict) and all(
             name in members and _is_equal(one, value[name], members[name]) for name, one in written.items()
         )

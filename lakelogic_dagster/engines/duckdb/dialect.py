@@ -2,8 +2,15 @@
 
 from typing import Any
 
-from lakelogic_dagster.datatypes import DataType, Kind
-from lakelogic_dagster.engines.sql_writer import ELEMENT, STANDARD_LOWERINGS, Lowering, SqlWriter
+from lakelogic_dagster.datatypes import INT64, DataType, Kind, list_of
+from lakelogic_dagster.engines.sql_writer import (
+    ELEMENT,
+    STANDARD_LOWERINGS,
+    Lowering,
+    SqlWriter,
+    halving_steps,
+    is_long_list_of_integers,
+)
 from lakelogic_dagster.sql.binder.parser import quoted_name, quoted_text
 from lakelogic_dagster.sql.ir.expressions import Call, Expr
 from lakelogic_dagster.sql.ir.relations import Extend, Filter, Group, Join, Project, Relation, Sort, Unnest
@@ -37,6 +44,13 @@ def _is_in(call: Call, args: list[str]) -> str:
         return _LIST_CONTAINS.format(args[1], args[0])
     constants = (WRITER.constant(value, call.args[0].type) for value in call.constant(1))
     return f"{args[0]} IN ({', '.join(constants)})"
+
+
+def _last_at_most(call: Call, args: list[str]) -> str:
+    is_reached = f"list_extract({args[1]}, place + step + 1) <= {args[0]}"
+    move = f"lambda place, step: CASE WHEN {is_reached} THEN place + step ELSE place END"
+    steps = WRITER.constant(halving_steps(call), list_of(INT64))
+    return f"CASE WHEN {args[0]} IS NOT NULL THEN list_reduce({steps}, {move}, CAST(0 AS BIGINT)) END"
 
 
 def _make_struct(call: Call, args: list[str]) -> str:
@@ -74,6 +88,7 @@ _LOWERINGS: dict[str, Lowering] = {
     "greatest": "greatest({all})",
     "least": "least({all})",
     "pick": "list_extract({1}, {0} + 1)",
+    "last_at_most": _last_at_most,
     "convert": "TRY_CAST({0} AS {type})",
     # Numbers
     **{name: f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()},
@@ -156,12 +171,21 @@ _LOWERINGS: dict[str, Lowering] = {
     "list_sum": "TRY_CAST(TRY(list_sum({0})) AS {type})",
     "make_struct": _make_struct,
     "struct_member": "struct_extract({0}, {1})",
+    "make_map": (
+        "CASE WHEN list_unique(list_transform({0}, lambda entry: entry.key)) = len({0}) "
+        "THEN list_sort({0}, 'ASC') END"
+    ),
     "json_quote": _json_quote,
     "json_valid": "json_valid({0})",
     "json_at": f"CAST(json_extract({_JSON}, {{1}}) AS VARCHAR)",
     "json_text_at": f"json_extract_string({_JSON}, {{1}})",
     "json_member": _json_member,
     "json_items": f"CASE WHEN json_type({_JSON}) = 'ARRAY' THEN json_extract_string({_JSON}, '$[*]') END",
+    "json_entries": (
+        f"CASE WHEN json_type({_JSON}) = 'OBJECT' THEN list_transform("
+        f"list_zip(json_keys({_JSON}), json_extract_string({_JSON}, '$.*')), "
+        "lambda entry: struct_pack(key := entry[1], value := entry[2])) END"
+    ),
     "json_keys": f"CASE WHEN json_type({_JSON}) = 'OBJECT' THEN json_keys({_JSON}) END",
 }
 
@@ -209,7 +233,7 @@ class _DuckDBWriter(SqlWriter):
                 return {16: "SMALLINT", 32: "INTEGER"}.get(datatype.bits, "BIGINT")
             case Kind.DECIMAL:
                 return f"DECIMAL({datatype.precision}, {datatype.scale})"
-            case Kind.LIST:
+            case Kind.LIST | Kind.MAP:
                 return f"{self.type_name(datatype.element)}[]"
             case Kind.STRUCT:
                 members = (
@@ -229,7 +253,7 @@ class _DuckDBWriter(SqlWriter):
     def value(self, value: Expr) -> str:
         written = super().value(value)
         # DuckDB forgets the type of a constant list that comes out as NULL.
-        is_list = isinstance(value, Call) and value.type.kind is Kind.LIST
+        is_list = isinstance(value, Call) and value.type.kind in (Kind.LIST, Kind.MAP)
         return f"CAST({written} AS {self.type_name(value.type)})" if is_list else written
 
     def unnested(self, step: Unnest) -> str:
@@ -243,6 +267,8 @@ class _DuckDBWriter(SqlWriter):
             return _text(value)
         if value is None:
             written = "NULL"
+        elif is_long_list_of_integers(value):
+            written = f"'{list(value)}'"
         elif isinstance(value, tuple):
             written = f"[{', '.join(self.constant(item, datatype.element) for item in value)}]"
         elif isinstance(value, bytes):

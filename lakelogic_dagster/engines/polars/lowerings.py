@@ -26,6 +26,7 @@ _RUST = regex.RegexDialect(word_boundary=r"(?-u:\b)", not_word_boundary=r"(?-u:\
 
 
 def polars_type(datatype: DataType, zone: str | None = None) -> pl.DataType:
+    """With a zone, the type as it is stored."""
     match datatype.kind:
         case Kind.INTEGER:
             return {16: pl.Int16(), 32: pl.Int32()}.get(datatype.bits, pl.Int64())
@@ -33,7 +34,9 @@ def polars_type(datatype: DataType, zone: str | None = None) -> pl.DataType:
             return pl.Decimal(datatype.precision, datatype.scale)
         case Kind.TIMESTAMP:
             return pl.Datetime("us", zone)
-        case Kind.LIST:
+        case Kind.MAP if zone:
+            return pl.Map(pl.String(), polars_type(datatype.value, zone))
+        case Kind.LIST | Kind.MAP:
             return pl.List(polars_type(datatype.element, zone))
         case Kind.STRUCT:
             return pl.Struct({name: polars_type(member, zone) for name, member in datatype.members})
@@ -44,6 +47,9 @@ def polars_type(datatype: DataType, zone: str | None = None) -> pl.DataType:
 def can_lower(call: Call) -> bool:
     if call.op in ("replace", "position"):
         return all(isinstance(argument, Literal) and argument.value is not None for argument in call.args[1:])
+    if call.op == "last_at_most":
+        # Polars searches for a whole column at once, and not for a constant or an element.
+        return call.contains(Column) and not call.reads_element
     if call.op == "round_decimal":
         # Polars raises where rounding needs a digit more than there is.
         return call.args[0].type.precision < MAX_PRECISION
@@ -218,6 +224,10 @@ def _pick(call: Call, index: pl.Expr, choices: pl.Expr) -> pl.Expr:
     return index.replace_strict(dict(enumerate(call.constant(1))), return_dtype=polars_type(call.type))
 
 
+def _last_at_most(value: pl.Expr, ascending: pl.Expr) -> pl.Expr:
+    return pl.when(value.is_not_null()).then(ascending.search_sorted(value, side="right").cast(pl.Int64) - 1)
+
+
 def _list_item(values: pl.Expr, position: pl.Expr) -> pl.Expr:
     index = pl.when(position > 0).then(position - 1).when(position < 0).then(position)
     return values.list.get(index, null_on_oob=True)
@@ -250,6 +260,7 @@ LOWERINGS: dict[str, Lowering] = {
     "greatest": _extreme,
     "least": _extreme,
     "pick": _pick,
+    "last_at_most": _plain(_last_at_most),
     "convert": _typed(lambda value: value),
     # Numbers
     **{name: _plain(combine) for name, combine in _ARITHMETIC.items()},

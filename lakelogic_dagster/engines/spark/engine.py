@@ -13,6 +13,7 @@ from lakelogic_dagster.datatypes import TEXT, Schema
 from lakelogic_dagster.engines.protocol import Feed, FusedColumns, FusedResult, SparkRows, Store
 from lakelogic_dagster.engines.spark import reading, session, tasks, writing
 from lakelogic_dagster.engines.spark.sql.dialect import SECRET, WRITER
+from lakelogic_dagster.engines.spark.sql.literals import with_maps
 from lakelogic_dagster.engines.spark.workspace import Workspace
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.sql.ir.expressions import Call, Column, Literal
@@ -167,15 +168,16 @@ class SparkEngine:
     def export(self, pieces: Sequence[_Piece], schema: Schema) -> DataFrame:
         if not pieces or not schema:
             with session.without_pandas_warning():
-                return self._space.users.createDataFrame(tasks.spark_schema(schema).empty_table())
-        return self._given(reading.union([piece.frame for piece in pieces]).toDF(*schema))
+                empty = self._space.users.createDataFrame(tasks.spark_schema(schema).empty_table())
+            return _with_maps(empty, schema)
+        return self._given(_with_maps(reading.union([piece.frame for piece in pieces]), schema))
 
     @session.while_alive()
     def load(self, files: Sequence[Path], schema: Schema) -> DataFrame:
         if not files:
             return self.export([], schema)
         task = functools.partial(tasks.load_files, [file.absolute() for file in files], schema)
-        return self._given(reading.in_tasks(len(files), task, schema, self._space))
+        return self._given(_with_maps(reading.in_tasks(len(files), task, schema, self._space), schema))
 
     def _given(self, frame: DataFrame) -> DataFrame:
         try:
@@ -187,6 +189,15 @@ class SparkEngine:
                 f"spark could not make the result's frame: {type(error).__name__}. "
                 "If its session was stopped or lost an executor, run the contract again."
             ) from None
+
+
+def _with_maps(frame: DataFrame, schema: Schema) -> DataFrame:
+    """Under the schema's names, and with Spark's maps for those that were held as lists."""
+    if any(datatype.has_map for datatype in schema.values()):
+        names = [f"c{position}" for position in range(len(schema))]
+        values = (with_maps(*pair).format() for pair in zip(names, schema.values(), strict=True))
+        frame = frame.toDF(*names).selectExpr(*values)
+    return frame.toDF(*schema) if schema else frame
 
 
 def _only_picks(relation: Relation) -> bool:

@@ -43,7 +43,7 @@ def spark_schema(schema: Schema) -> pa.Schema:
 
 
 def _spark_type(datatype: DataType) -> pa.DataType:
-    if datatype.kind is Kind.LIST:
+    if datatype.kind in (Kind.LIST, Kind.MAP):
         return pa.list_(pa.field("element", _spark_type(datatype.element)))
     if datatype.kind is Kind.STRUCT:
         return pa.struct(spark_schema(dict(datatype.members)))

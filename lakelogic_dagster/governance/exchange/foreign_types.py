@@ -43,6 +43,9 @@ def our_type(written: str) -> str | None:
     if listed := re.fullmatch(r"(.+)\[\]|array\s*[<(](.+)[>)]", text):
         element = our_type(listed[1] or listed[2])
         return f"array<{element}>" if element and element != "json" else "json"
+    if (mapped := re.fullmatch(r"map\s*[<(]([^,]+),(.+)[>)]", text)) and our_type(mapped[1]) == "string":
+        value = our_type(mapped[2])
+        return f"map<string, {value}>" if value and value != "json" else "json"
     if re.match(r"(?:struct|map|object|row)\s*[<(]", text):
         return "json"
     size, name = (

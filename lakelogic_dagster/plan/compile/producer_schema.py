@@ -21,7 +21,7 @@ def generated_types(contract: Contract) -> Schema:
 
 def can_read(wanted: DataType, offered: DataType) -> bool:
     """Whether a reader of `wanted` can take every value of `offered`. A struct may have more members."""
-    if wanted.kind is offered.kind is Kind.LIST:
+    if wanted.kind is offered.kind and wanted.kind in (Kind.LIST, Kind.MAP):
         return can_read(wanted.element, offered.element)
     if wanted.kind is offered.kind is Kind.STRUCT:
         members = {name.lower(): member for name, member in offered.members}

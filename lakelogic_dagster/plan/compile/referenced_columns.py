@@ -22,7 +22,6 @@ _READS: dict[type, tuple[str, ...]] = {
     written.Coalesce: ("sources",),
     written.MapValues: ("field",),
     written.Split: ("field",),
-    written.OnField: ("field",),
     written.JsonExtract: ("source",),
     written.Deduplicate: ("on", "by", "sort_by"),
     written.DeduplicateByLatest: ("key_columns", "timestamp_column"),
@@ -67,6 +66,9 @@ def _read_by(settings: Any, there: list[str]) -> Iterator[str]:
             yield from parser.bare_columns(settings)
         case written.FilterStep() | written.Derive():
             yield from _in_expression(settings.sql)
+        case written.OnField() if type(settings) is written.OnField:
+            # A name with a dot may be a path into a column.
+            yield from [settings.field] * ("." not in settings.field)
         case written.Rename():
             yield from (old for old, new in settings.pairs.items() if not matches(new, there))
         case _:

@@ -28,7 +28,7 @@ def _combines(step: Relation, flow: Flow) -> bool:
     if isinstance(step, Join):
         ours, theirs = _reads_rows(step.left), _reads_rows(step.right)
         row_by_row = ("inner", *(("left", "semi", "anti") if ours else ("right",)))
-        return (ours and theirs) or step.kind not in row_by_row
+        return (theirs and (ours or step.as_of)) or step.kind not in row_by_row
     if isinstance(step, Sort):
         return step.limit is not None or bool(step.offset)
     windows = (column for column, value in step.assignments if value.contains(Window))

@@ -220,7 +220,10 @@ class Flow(Stages):
             reason = ops.lit(text)
             if hint := self.carried.get(self._hints.get(source or "", "")):
                 reason = ops.join_present("", [text, ops.concat(" (", hint, ")")])
-            elif member := mismatched_member(given, datatype, field or name):
+            # The keys of a map are data.
+            elif not (datatype.has_map and self.column_lineage.has_personal_data) and (
+                member := mismatched_member(given, datatype, field or name)
+            ):
                 reason = ops.join_present("", [text, ops.concat(" (", member, " does not fit)")])
             rank = (MISMATCH, self._field_order.get(field or name, len(self.fields)))
             if not any(one.failed == flag and one.tally.name == text for one in self.verdicts):

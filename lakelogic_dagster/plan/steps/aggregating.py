@@ -61,7 +61,8 @@ def spelled_as_fields(table: NamedRelation, flow: Flow) -> NamedRelation:
 def _keeps_rows_apart(relation: Relation) -> bool:
     """Whether each row that comes out is one row that went in."""
     if isinstance(relation, Join):
-        return relation.kind in ("semi", "anti") and _keeps_rows_apart(relation.left)
+        one_match = ("inner", "left") if relation.as_of else ()
+        return relation.kind in ("semi", "anti", *one_match) and _keeps_rows_apart(relation.left)
     is_plain = not isinstance(relation, Group | Combine | Values | Unnest)
     return is_plain and all(map(_keeps_rows_apart, relation.inputs))
 

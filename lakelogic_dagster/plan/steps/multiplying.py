@@ -3,11 +3,13 @@
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.contract.sections import steps
 from lakelogic_dagster.datatypes import DATE, INT64, TEXT, TIMESTAMP, Kind
+from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.flow.flow import MISMATCH, Flow
 from lakelogic_dagster.plan.steps.constants import alternatives
 from lakelogic_dagster.plan.steps.values import typed
 from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.sql.functions import apply
+from lakelogic_dagster.sql.functions.nested import members
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Column, Expr, Literal
 from lakelogic_dagster.sql.ir.relations import Unnest
@@ -34,14 +36,39 @@ def _each(flow: Flow, values: Expr, name: str) -> Column:
 
 
 def explode(flow: Flow, step: steps.OnField, name: str) -> None:
-    field = flow.name_of(step.field)
+    """A map gives a struct of `key` and `value` for each of its keys."""
+    is_path = "." in step.field and not matches(step.field, flow.columns)
+    field = _taken_out(flow, step) if is_path else flow.name_of(step.field)
     given = flow.columns[field]
-    if given.type.kind not in (Kind.LIST, Kind.TEXT, Kind.NULL):
-        raise SqlError(f"'{field}' is of type {given.type}, not a list. Split it first.")
-    if given.type == TEXT:
-        flow.read_as(field, dt.list_of(TEXT), "array")
-    values = given if given.type.kind is Kind.LIST else cast(given, dt.list_of(given.type), written=True)
+    if given.type.kind not in (Kind.LIST, Kind.MAP, Kind.TEXT, Kind.NULL):
+        lists = [member for member, one in given.type.members if one.kind is Kind.LIST]
+        remedy = f"Did you mean '{step.field}.{lists[0]}'?" if lists else "Split it first."
+        raise SqlError(f"'{step.field}' is of type {given.type}, not a list. {remedy}")
+    values: Expr = given
+    if given.type.kind is Kind.MAP:
+        values = apply("map_entries", given)
+    elif given.type.kind is not Kind.LIST:
+        if given.type == TEXT:
+            flow.read_as(field, dt.list_of(TEXT), "array")
+        values = cast(given, dt.list_of(given.type), written=True)
     flow.assign(step.output or field, _each(flow, values, name))
+
+
+def _taken_out(flow: Flow, step: steps.OnField) -> str:
+    """Copy what a path such as `lines.data` leads to into the output column, and return its name."""
+    root, *path = step.field.split(".")
+    value: Expr = flow.column(root)
+    if not step.output and matches(path[-1], flow.columns) and path[-1] not in flow.absent:
+        raise SqlError(
+            f"its elements would replace the column '{path[-1]}'. Name their column with 'output'."
+        )
+    for member in path:
+        if value.type == TEXT:
+            # Text that is no JSON stays, and then fails as a list.
+            value = ops.when(ops.test("json_valid", value), ops.text("json_member", value, member), value)
+        else:
+            value = members(value, [member])
+    return flow.assign(step.output or path[-1], value)
 
 
 def explode_dates(flow: Flow, step: steps.DateRangeExplode, name: str) -> None:

@@ -8,6 +8,7 @@ from lakelogic_dagster.plan.flow.stages import Duplicates
 from lakelogic_dagster.plan.source_shape import INPUT
 from lakelogic_dagster.plan.writes.incremental import undeclared
 from lakelogic_dagster.plan.writes.stored_rows import sortable
+from lakelogic_dagster.sql.errors import SqlError, UnreadableConstant
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Aggregate, SortKey
 from lakelogic_dagster.sql.types import sort_keys
@@ -15,8 +16,16 @@ from lakelogic_dagster.sql.types import sort_keys
 
 def filter_rows(flow: Flow, step: steps.FilterStep, name: str) -> None:
     flow.claim(name)
+    try:
+        condition = flow.expression(step.sql)
+    except UnreadableConstant as error:
+        raise SqlError(
+            f"{error} A filter sees each field in its type, and a row with '{error.text}' there is "
+            "quarantined. To leave out lines at the end of a file, set source.options.skip_footer. For such "
+            f"rows anywhere, list '{error.text}' in source.options.null_values, and filter by IS NOT NULL."
+        ) from None
     # A delete lacks the values to filter by.
-    kept = ops.coalesce(as_test(flow.expression(step.sql), flow), flow.is_delete)
+    kept = ops.coalesce(as_test(condition, flow), flow.is_delete)
     flow.remove(ops.not_(ops.any_of(kept, flow.is_unfit)))
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.arrow_types import from_arrow, to_arrow
+from lakelogic_dagster.arrow_types import converted, from_arrow, to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.sources.databases.driver import Result
 from lakelogic_dagster.sources.inputs import Chunk, InputSchema, short_digest
@@ -108,7 +108,7 @@ def digest_of_rows(file: pa.NativeFile) -> str:
 def _from_text(column: pa.Array, datatype: DataType) -> pa.Array:
     if datatype.kind is Kind.LIST:
         return pa.array([text and json.loads(text) for text in column.to_pylist()], to_arrow(datatype))
-    return column.cast(to_arrow(datatype, "UTC"))
+    return converted(column, to_arrow(datatype, "UTC"))
 
 
 def _with_digits_for(decimal: DataType, column: pa.Array) -> DataType | None:

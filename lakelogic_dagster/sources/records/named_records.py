@@ -84,9 +84,9 @@ class ColumnTypes:
             if declared and declared.kind in (Kind.INTEGER, Kind.DECIMAL):
                 exact.add(name)
             is_respelled = found == dt.FLOAT and (floats_are_text or dt.INT54 in types)
-            if (declared == dt.TEXT and (is_respelled or found.is_nested)) or (
-                name in exact and is_respelled
-            ):
+            # A struct could not tell a map's missing key from one whose value is null.
+            wants_json = declared is not None and (declared == dt.TEXT or declared.has_map)
+            if (wants_json and found.is_nested) or (is_respelled and (declared == dt.TEXT or name in exact)):
                 found = dt.TEXT
             columns.append((name, found))
         flags = frozenset(name for name in self._seen if self._declared_type(name) == dt.BOOLEAN)

@@ -132,12 +132,14 @@ def _style(stored: dict[str, Any]) -> NumberFormat | DateFormat:
 def _written(datatype: DataType) -> Any:
     if datatype.kind is Kind.LIST:
         return [_written(datatype.element)]
+    if datatype.kind is Kind.MAP:
+        return [str(dt.TEXT), _written(datatype.value)]
     return {name: _written(one) for name, one in datatype.members} if datatype.is_nested else str(datatype)
 
 
 def _type(written: Any) -> DataType:
     if isinstance(written, list):
-        return dt.list_of(_type(written[0]))
+        return (dt.list_of if len(written) == 1 else dt.map_of)(_type(written[-1]))
     if isinstance(written, dict):
         return dt.struct_of({name: _type(one) for name, one in written.items()})
     return NULL if written == str(NULL) else dt.parse_type(written)

@@ -1,11 +1,11 @@
 """Giving an Arrow column one of our types, with its values unchanged."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lakelogic_dagster.arrow_types import from_arrow, to_arrow
+from lakelogic_dagster.arrow_types import converted, from_arrow, to_arrow
 from lakelogic_dagster.datatypes import NULL, TEXT, DataType, Kind
 from lakelogic_dagster.sources.values.arrow_cells import python_values
 from lakelogic_dagster.sources.values.python_values import to_array
@@ -23,8 +23,15 @@ def conformed(column: Column, target: DataType, zone: str | None = None) -> Colu
     own = from_arrow(column.type)
     column = _cast(column, own) if _casts_natively(column.type) else to_array(python_values(column), own)
     if own != target and not _widens_natively(own, target):
-        column = to_array(column.to_pylist(), target)
-    return column.cast(wanted, safe=False)
+        column = to_array(with_dicts(column, own), target)
+    return converted(column, wanted, safe=False)
+
+
+def with_dicts(column: Column, datatype: DataType) -> list[Any]:
+    """The column's values, in which each map is a dict."""
+    if not datatype.has_map:
+        return list(column.to_pylist())
+    return list(converted(column, to_arrow(datatype, "UTC")).to_pylist(maps_as_pydicts="lossy"))
 
 
 def _cast(column: Column, datatype: DataType) -> Column:
@@ -45,6 +52,8 @@ def _casts_natively(arrow: pa.DataType) -> bool:
         return from_arrow(arrow) != TEXT and all(_casts_natively(member.type) for member in arrow)
     if types.is_list(arrow) or types.is_large_list(arrow) or types.is_fixed_size_list(arrow):
         return _casts_natively(arrow.value_type)
+    if types.is_map(arrow):
+        return _casts_natively(arrow.key_type) and _casts_natively(arrow.item_type)
     if types.is_nested(arrow) or types.is_run_end_encoded(arrow):
         return False
     is_text = types.is_string(arrow) or types.is_large_string(arrow) or types.is_string_view(arrow)

@@ -108,8 +108,9 @@ def _converted(value: Any, datatype: DataType) -> Any:
             return decimal.Decimal(value)
         case Kind.TIMESTAMP if not isinstance(value, datetime.datetime):
             return datetime.datetime.combine(value, datetime.time())
-        case Kind.LIST:
-            return [_converted(item, datatype.element) for item in value]
+        case Kind.LIST | Kind.MAP:
+            items = value.items() if isinstance(value, Mapping) else value
+            return [_converted(item, datatype.element) for item in items]
         case Kind.STRUCT:
             # An entry of an Arrow map arrives as a pair.
             pairs = value.items() if isinstance(value, Mapping) else zip(("key", "value"), value, strict=True)

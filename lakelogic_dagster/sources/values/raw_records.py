@@ -55,6 +55,8 @@ def _nested(value: Any, datatype: DataType) -> Any:
     members = dict(datatype.members)
     if datatype.kind is Kind.LIST and isinstance(value, list):
         return [typed(item, datatype.element) for item in value]
+    if datatype.kind is Kind.MAP and isinstance(value, dict):
+        return {key: typed(item, datatype.value) for key, item in value.items()}
     if datatype.kind is Kind.STRUCT and isinstance(value, dict) and value.keys() <= members.keys():
         return {name: typed(value.get(name), member) for name, member in members.items()}
     raise ValueError(datatype)

@@ -15,7 +15,7 @@ from lakelogic_dagster.sources.values.python_values import JsonNumber, type_of
 
 
 def member_names(datatype: DataType) -> Iterator[str]:
-    for name, member in datatype.members:
+    for name, member in (("", datatype.value),) if datatype.kind is Kind.MAP else datatype.members:
         yield from [name] * (datatype.kind is Kind.STRUCT)
         yield from member_names(member)
 

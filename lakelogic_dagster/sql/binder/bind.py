@@ -114,5 +114,6 @@ def _combined(tree: exp.Expr, scope: Scope) -> NamedRelation:
         selected.append(rows.select([*(pair[index] for pair in pairs.values()), *hidden]))
     relation = Combine(kind, selected[0], selected[1], keeps_all)
     columns = dict(zip(pairs, relation.columns, strict=False))
+    scope.environment.note_copies((pair[0] for pair in pairs.values()), columns.values())
     hidden_columns = dict(zip(carried, relation.columns[len(pairs) :], strict=True))
     return NamedRelation(relation, columns, hidden_columns, carrier.position if carried else ())

@@ -162,6 +162,9 @@ class _WrittenCall:
         self.args = [inner for argument in tree.expressions for inner in self._unwrapped(argument)]
         if within and self.name in _ORDERED_SETS and not within.expressions[0].args.get("desc"):
             self.name, self.args = _ORDERED_SETS[self.name], [within.expressions[0].this, *self.args]
+        elif within and self.name == "mode" and not self.args and len(within.expressions) == 1:
+            parser.allow_only(within.expressions[0], "this", "nulls_first")
+            self.args = [within.expressions[0].this]
         elif within:
             self.written = self.written.but(order=self._order(within))
 

@@ -7,21 +7,21 @@ from typing import Any
 from sqlglot import exp
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.datatypes import BOOLEAN, DATE, FLOAT, INT64, NULL, TEXT, TIMESTAMP, Kind
-from lakelogic_dagster.sql.binder import parser, subqueries
+from lakelogic_dagster.datatypes import BOOLEAN, DATE, FLOAT, INT64, NULL, TIMESTAMP, Kind
+from lakelogic_dagster.sql.binder import local_times, parser, subqueries
 from lakelogic_dagster.sql.binder.calls import bind_call, bind_lambda
 from lakelogic_dagster.sql.binder.scope import Scope
 from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.sql.functions import apply
 from lakelogic_dagster.sql.functions.conditional import choose, compare, is_among, is_missing
 from lakelogic_dagster.sql.functions.matching import glob, like
-from lakelogic_dagster.sql.functions.nested import holds_for_any, joined, members
+from lakelogic_dagster.sql.functions.nested import holds_for_any, joined, members, subscript
 from lakelogic_dagster.sql.functions.numbers import arithmetic, negate
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Expr, Literal
 from lakelogic_dagster.sql.ir.relations import Subquery
 from lakelogic_dagster.sql.types import intervals
-from lakelogic_dagster.sql.types.coercion import as_condition, as_instant, cast
+from lakelogic_dagster.sql.types.coercion import as_condition, cast
 from lakelogic_dagster.sql.types.narrow_casts import NARROW_CASTS
 
 
@@ -73,10 +73,7 @@ def _bracket(tree: exp.Bracket, scope: Scope) -> Expr:
         parser.allow_only(part, "this", "expression")
         ends = (bind(end, scope) if end else ops.lit(n) for end, n in ((part.this, 1), (part.expression, -1)))
         return apply("list_slice", bind(tree.this, scope), *ends)
-    value, key = bind(tree.this, scope), bind(tree.expressions[0], scope)
-    if isinstance(key, Literal) and key.type == TEXT:
-        return members(value, [key.value])
-    return apply("list_extract", value, key)
+    return subscript(bind(tree.this, scope), bind(tree.expressions[0], scope))
 
 
 def _connector(tree: exp.Connector, scope: Scope) -> Expr:
@@ -207,10 +204,10 @@ def _interval(tree: exp.Interval, scope: Scope) -> Expr:
     return intervals.of(amount, unit.name) if unit else intervals.as_interval(amount)
 
 
-def _at_time_zone(tree: exp.AtTimeZone, scope: Scope) -> Expr:
-    if tree.text("zone").upper() != "UTC":
-        raise SqlError("engines disagree on time zones, so contract SQL has only UTC. Add a fixed INTERVAL.")
-    return cast(as_instant(bind(tree.this, scope)), TIMESTAMP)
+def _call(tree: exp.Expr, scope: Scope) -> Expr:
+    if conversion := local_times.conversion_in(tree):
+        return local_times.at_time_zone(*conversion, scope, bind)
+    return bind_call(tree, scope, bind)
 
 
 def _array(tree: exp.Array, scope: Scope) -> Expr:
@@ -222,6 +219,23 @@ def _array(tree: exp.Array, scope: Scope) -> Expr:
         if body:
             values = apply(name, values, bind_lambda(each.expression.name, body, values, scope, bind))
     return values
+
+
+def _map_literal(tree: exp.ToMap, scope: Scope) -> Expr:
+    if isinstance(tree.this, exp.Bracket):
+        # sqlglot takes a subscript for a part of the literal.
+        return _bracket(
+            exp.Bracket(this=exp.ToMap(this=tree.this.this.copy()), expressions=tree.this.copy().expressions),
+            scope,
+        )
+    if not isinstance(tree.this, exp.Struct) or not all(
+        isinstance(pair, exp.PropertyEQ) for pair in tree.this.expressions
+    ):
+        raise parser.unsupported(tree)
+    sides = (
+        [bind(pair.args[side], scope) for pair in tree.this.expressions] for side in ("this", "expression")
+    )
+    return apply("map", *(apply("list_value", *side) for side in sides))
 
 
 def _trim(tree: exp.Trim, scope: Scope) -> Expr:
@@ -298,10 +312,12 @@ _BINDERS: dict[type, Callable[[Any, Scope], Expr]] = {
     ),
     exp.Extract: lambda tree, scope: apply("date_part", ops.lit(tree.name), bind(tree.expression, scope)),
     exp.Array: _array,
+    exp.ToMap: _map_literal,
+    exp.Map: _with_parts("map", "keys", "values"),
     exp.Struct: lambda tree, scope: bind(
         exp.Anonymous(this="struct_pack", expressions=tree.copy().expressions), scope
     ),
-    exp.AtTimeZone: _at_time_zone,
+    exp.AtTimeZone: _call,
     **dict.fromkeys(_COMPARISONS, _comparison),
     exp.Substring: _with_parts("substring", "this", "start", "length"),
     exp.StrPosition: _with_parts("strpos", "this", "substr"),
@@ -323,6 +339,6 @@ _BINDERS: dict[type, Callable[[Any, Scope], Expr]] = {
     **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
     **dict.fromkeys(
         (exp.Anonymous, exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup),
-        lambda tree, scope: bind_call(tree, scope, bind),
+        _call,
     ),
 }

@@ -8,6 +8,7 @@ from sqlglot import exp
 from lakelogic_dagster.datatypes import INT64, NULL, list_of
 from lakelogic_dagster.names import matches, suggest
 from lakelogic_dagster.sql.binder import parser
+from lakelogic_dagster.sql.binder.as_of import as_of_join
 from lakelogic_dagster.sql.binder.expressions import bind
 from lakelogic_dagster.sql.binder.scope import Scope
 from lakelogic_dagster.sql.errors import SqlError, UnknownColumn
@@ -41,9 +42,10 @@ def bind_from(select: exp.Select, scope: Scope) -> NamedRelation:
         alias, right = _source(join.this, scope)
         kind, condition = _join(join, alias, right.columns, scope)
         carrier = rows if rows.carried or kind in ("semi", "anti") else right
-        rows = NamedRelation(
-            Join(kind, rows.relation, right.relation, condition), {}, carrier.carried, carrier.position
-        )
+        joined = Join(kind, rows.relation, right.relation, condition)
+        if join.method == "ASOF":
+            joined = as_of_join(joined, tie_breakers(right), scope.environment.names)
+        rows = NamedRelation(joined, {}, carrier.carried, carrier.position)
         ties += () if kind in ("semi", "anti") else tie_breakers(right)
     scope.tie_breakers = ties
     return rows
@@ -117,13 +119,15 @@ def _source(tree: exp.Expr, scope: Scope) -> tuple[str, NamedRelation]:
         readable = ", ".join(scope.environment.tables)
         raise SqlError(f"cannot read from '{parser.shown(tree)}'. Contract SQL reads only: {readable}.")
     renamed = with_column_names(table, tree.alias_column_names).renamed(scope.environment.names)
+    scope.environment.note_copies(table.columns.values(), renamed.columns.values())
     return tree.alias_or_name, renamed
 
 
 def _named(name: str, tables: Mapping[str, NamedRelation]) -> NamedRelation:
     if found := next((table for other, table in tables.items() if other.lower() == name.lower()), None):
         return found
-    raise SqlError(f"unknown table '{name}'. The batch is called 'source'.{suggest(name, tables, listed=0)}")
+    batch = " The batch is called 'source'." * ("source" in tables)
+    raise SqlError(f"unknown table '{name}'.{batch}{suggest(name, tables, listed=0 if batch else 14)}")
 
 
 def with_column_names(table: NamedRelation, given: list[str]) -> NamedRelation:
@@ -148,18 +152,19 @@ def _values(tree: exp.Values, scope: Scope) -> NamedRelation:
 
 
 def _join(join: exp.Join, alias: str, columns: dict[str, Column], scope: Scope) -> tuple[str, Expr]:
-    if join.method not in ("", "NATURAL"):
+    if join.method not in ("", "NATURAL", "ASOF"):
         raise SqlError(f"{join.method} joins are not supported. Write the condition with ON or USING.")
     parser.allow_only(join, "this", "on", "using", "side", "kind", "method")
     shared = [key.name for key in join.args.get("using") or []]
-    if join.method:
+    if join.method == "NATURAL":
         shared = [name for name, _ in scope.visible if name.lower() in map(str.lower, columns)]
     kind = (join.kind if join.kind in ("SEMI", "ANTI") else join.side or "inner").lower()
     if alias and scope.source(alias) is not None:
         raise SqlError(f"two tables are called '{alias}'. Give one an alias.")
     before = (list(scope.sources), list(scope.visible))
     left_over = dict(columns)
-    conditions = [_using(name, kind, left_over, scope) for name in shared]
+    time = shared[-1:] if join.method == "ASOF" else []
+    conditions = [_using(name, "ge" if name in time else "eq", kind, left_over, scope) for name in shared]
     scope.sources.append((alias, columns))
     scope.visible += left_over.items()
     if join.args.get("on"):
@@ -170,7 +175,7 @@ def _join(join: exp.Join, alias: str, columns: dict[str, Column], scope: Scope) 
     return kind, condition
 
 
-def _using(name: str, kind: str, right: dict[str, Column], scope: Scope) -> Expr:
+def _using(name: str, op: str, kind: str, right: dict[str, Column], scope: Scope) -> Expr:
     """Match one shared column, which is from now on visible once."""
     left = scope.resolve([name])
     if not (found := matches(name, right)):
@@ -178,4 +183,4 @@ def _using(name: str, kind: str, right: dict[str, Column], scope: Scope) -> Expr
     other = right.pop(found[0])
     shared = other if kind == "right" else ops.coalesce(*unify([left, other])) if kind == "full" else left
     scope.visible = [(label, shared if value == left else value) for label, value in scope.visible]
-    return compare("eq", left, other)
+    return compare(op, *((left, other) if op == "eq" else scope.environment.compared(left, other)))

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from lakelogic_dagster.sql.binder import parser
 from lakelogic_dagster.sql.errors import SqlError
-from lakelogic_dagster.sql.functions.aggregates import GROUPING
+from lakelogic_dagster.sql.functions.aggregates import GROUPING, within_groups
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.builder import Builder
 from lakelogic_dagster.sql.ir.expressions import Aggregate, Column, Expr
@@ -46,19 +46,25 @@ def _product(choices: Sequence[list[list[Expr]]]) -> list[list[Expr]]:
     return sets
 
 
+def _group(rows: Builder, keys: list[Expr], aggregates: list[Aggregate]) -> dict[Expr, Column]:
+    placed = {one: one.map(lambda part: within_groups(part, keys)) for one in aggregates}
+    made = rows.group(keys, placed.values())
+    return {key: made[key] for key in keys} | {one: made[placed[one]] for one in aggregates}
+
+
 def group_by_sets(rows: Builder, sets: list[list[Expr]], aggregates: list[Aggregate]) -> dict[Expr, Column]:
     """Like `Builder.group`. A key is NULL in the rows of a set that lacks it."""
     flags = [one for one in dict.fromkeys(aggregates) if one.op == GROUPING]
     computed = [one for one in dict.fromkeys(aggregates) if one.op != GROUPING]
     if len(sets) == 1 and not flags:
-        return rows.group(sets[0], computed or ([] if sets[0] else [ops.COUNT_ROWS]))
+        return _group(rows, sets[0], computed or ([] if sets[0] else [ops.COUNT_ROWS]))
     keys = list(dict.fromkeys(itertools.chain(*sets)))
     if any(key not in keys for flag in flags for key in flag.args):
         raise SqlError("grouping() takes only keys of the GROUP BY.")
 
     def grouped(chosen: list[Expr]) -> Project:
         part = Builder(rows.relation, rows.names)
-        made = part.group(chosen, computed or [ops.COUNT_ROWS])
+        made = _group(part, chosen, computed or [ops.COUNT_ROWS])
         bits = [
             sum((key not in chosen) << at for at, key in enumerate(reversed(flag.args))) for flag in flags
         ]

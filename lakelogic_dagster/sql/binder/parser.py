@@ -161,6 +161,8 @@ def datatype(tree: exp.DataType) -> DataType:
             raise SqlError(str(error)) from None
     if name == "ARRAY" and len(tree.expressions) == 1:
         return dt.list_of(datatype(tree.expressions[0]))
+    if name == "MAP" and len(tree.expressions) == 2 and datatype(tree.expressions[0]) == dt.TEXT:
+        return dt.map_of(datatype(tree.expressions[1]))
     if name == "STRUCT" and tree.expressions and all(one.args.get("kind") for one in tree.expressions):
         members = {one.name: datatype(one.args["kind"]) for one in tree.expressions}
         if len({name.lower() for name in members}) == len(tree.expressions):
@@ -200,6 +202,13 @@ def column_names(sql: str) -> list[str]:
     return list(dict.fromkeys(part.name for part in parts if isinstance(part, exp.Identifier)))
 
 
+def table_names(sql: str) -> list[str]:
+    """Those that it reads, and does not itself give to a query."""
+    own = {one.alias.lower() for one in _find(sql, exp.CTE)}
+    tables = _find(sql, exp.Table)
+    return [one.name for one in tables if one.name.lower() not in own or one.find_ancestor(exp.CTE)]
+
+
 def identifiers(sql: str) -> list[str]:
     return [one.name for one in _find(sql, exp.Identifier)]
 
@@ -221,9 +230,14 @@ def _may_be_unit(column: exp.Column) -> bool:
 def selects_all(sql: str) -> bool:
     """Whether the SQL reads columns without naming them as such."""
     stars = [star for star in _find(sql, exp.Star) if not isinstance(star.parent, exp.Anonymous)]
+    joins = _find(sql, exp.Join)
     return bool(stars) or any(
-        join.args.get("using") or join.args.get("method") for join in _find(sql, exp.Join)
+        join.args.get("using") or join.args.get("method") == "NATURAL" for join in joins
     )
+
+
+def is_query(sql: str) -> bool:
+    return isinstance(parse(sql), exp.Query)
 
 
 def compares_rows(sql: str) -> bool:

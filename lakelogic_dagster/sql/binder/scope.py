@@ -23,6 +23,12 @@ class Environment:
     tables: Mapping[str, NamedRelation]
     now: datetime.datetime
     names: ColumnFactory
+    # The timestamps that a select list has named, and that are readings of a clock rather than instants.
+    local_times: set[Expr] = field(default_factory=set)
+
+    def note_copies(self, originals: Iterable[Expr], copies: Iterable[Expr]) -> None:
+        pairs = zip(originals, copies, strict=True)
+        self.local_times.update([copy for original, copy in pairs if original in self.local_times])
 
     def sorting(self, value: Expr, key: Callable[[Expr], Expr] = sort_keys.key_of) -> Expr:
         if value not in self.names.untyped:

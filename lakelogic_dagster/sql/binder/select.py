@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from lakelogic_dagster.datatypes import INT64, Kind
+from lakelogic_dagster.datatypes import INT64, TIMESTAMP, Kind
 from lakelogic_dagster.names import matches, unused
-from lakelogic_dagster.sql.binder import parser
+from lakelogic_dagster.sql.binder import local_times, parser
 from lakelogic_dagster.sql.binder.calls import sort_key
 from lakelogic_dagster.sql.binder.expressions import bind
 from lakelogic_dagster.sql.binder.from_clause import bind_from, tie_breakers
@@ -110,6 +110,7 @@ class _Select:
             qualify = self._rows.add(self._after_grouping(qualify))
         final = self._finished([*values, *(key.value for key in order), *once_per], qualify)
         columns = {name: final[value] for name, value in outputs.items()}
+        self._scope.environment.note_copies(values, columns.values())
         order = tuple(key.but(value=final[key.value]) for key in order)
         partition = tuple(final[key] for key in once_per)
         keeps_rows = self._grouped is None and not (distinct and not once_per)
@@ -180,7 +181,7 @@ class _Select:
             if isinstance(star, exp.Star):
                 found = self._star(star, item.text("table"))
             else:
-                value = unify([bind(item.unalias(), replace(self._scope, may_unnest=True))])[0]
+                value = self._selected(item.unalias())
                 found = [(self._output_name(item, value), value)]
             for name, value in found:
                 same = next((other for other in outputs if other.lower() == name.lower()), None)
@@ -195,6 +196,13 @@ class _Select:
             if isinstance(item, exp.Alias):
                 self._scope.aliases[item.alias] = found[0][1]
         return outputs
+
+    def _selected(self, tree: exp.Expr) -> Expr:
+        scope = replace(self._scope, may_unnest=True)
+        (value,) = unify([bind(tree, scope)])
+        if value.type == TIMESTAMP and local_times.is_local(tree, value, scope, bind):
+            scope.environment.local_times.add(value)
+        return value
 
     def _output_name(self, item: exp.Expr, value: Expr) -> str:
         if isinstance(item, exp.Alias):

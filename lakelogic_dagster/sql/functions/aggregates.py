@@ -1,6 +1,7 @@
 """Aggregates. Each may also be used over a window."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from lakelogic_dagster import datatypes as dt
@@ -8,15 +9,17 @@ from lakelogic_dagster.datatypes import BOOLEAN, FLOAT, INT64, TEXT, DataType
 from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.sql.functions import safe_sums
 from lakelogic_dagster.sql.functions.nested import item
-from lakelogic_dagster.sql.functions.registry import Topic
+from lakelogic_dagster.sql.functions.registry import Topic, apply
 from lakelogic_dagster.sql.ir import ops
-from lakelogic_dagster.sql.ir.expressions import Aggregate, Expr, SortKey, Window, WindowFrame
+from lakelogic_dagster.sql.ir.expressions import Aggregate, Call, Expr, SortKey, Window, WindowFrame
 from lakelogic_dagster.sql.types.coercion import cast
 from lakelogic_dagster.sql.types.to_text import json_array
 
 function = Topic("Aggregates", "aggregate")
 
 GROUPING = "grouping"
+# Inside an aggregate, a figure of the row's group. It becomes a window once the group's keys are known.
+_OF_GROUP = "of_group"
 # Squares of larger values overflow, which DuckDB answers by raising.
 _LARGEST_FOR_SPREAD = 1e140
 
@@ -72,6 +75,11 @@ class Usage:
         outermost = Aggregate(datatype, "last" if frame.end == 0 else "first", (running,))
         return Window(datatype, outermost, peers, self.tie_breakers, whole)
 
+    def of_group(self, op: str, datatype: DataType, value: Expr, *alike: Expr) -> Expr:
+        """For each row, an aggregate over the rows of its group or partition that have its `alike` values."""
+        figure = ops.call(_OF_GROUP, datatype, op, value, *alike)
+        return within_groups(figure, self.over.partition) if self.over else figure
+
     def without_frame(self) -> "Usage":
         """For a function that looks at the whole partition, whatever frame a named window brings along."""
         return replace(self, over=self.over and self.over.but(frame=None))
@@ -83,6 +91,16 @@ class Usage:
 
     def with_clauses(self, **changes: object) -> "Usage":
         return replace(self, written=self.written.but(**changes))
+
+
+def within_groups(value: Expr, keys: Sequence[Expr]) -> Expr:
+    """With each `Usage.of_group` in it as a window over these keys."""
+    if not value.contains(_OF_GROUP):
+        return value
+    if not (isinstance(value, Call) and value.op == _OF_GROUP):
+        return value.map(lambda part: within_groups(part, keys))
+    _, argument, *alike = value.args
+    return Window(value.type, Aggregate(value.type, value.constant(0), (argument,)), (*keys, *alike))
 
 
 def _orderable(value: Expr) -> Expr:
@@ -127,6 +145,45 @@ def _avg(usage: Usage, value: Expr) -> Expr:
 def _spread(usage: Usage, op: str, value: Expr) -> Expr:
     small = ops.between(value, -_LARGEST_FOR_SPREAD, _LARGEST_FOR_SPREAD)
     return ops.when(usage.of("all", BOOLEAN, small), ops.finite(usage.of(op, FLOAT, ops.when(small, value))))
+
+
+@function("corr(float, float)", note="Pearson's. NULL if either value never varies.")
+def _corr(usage: Usage, first: Expr, second: Expr) -> Expr:
+    """From exact sums, so that no engine's order of adding shows in the last digit."""
+    if usage.written.distinct:
+        raise SqlError("corr() takes no DISTINCT.")
+    counts = ops.all_of(ops.not_null(first), ops.not_null(second), usage.written.where or ops.TRUE)
+    usage, pair = usage.with_clauses(where=None), [ops.when(counts, one) for one in (first, second)]
+    varies = [ops.test("lt", usage.of("min", FLOAT, one), usage.of("max", FLOAT, one)) for one in pair]
+    # Measured from the least value, large numbers that differ little keep their digits when squared.
+    x, y = (_float("subtract", one, usage.of_group("min", FLOAT, one)) for one in pair)
+    rows = cast(_count(usage, x), FLOAT)
+
+    def moment(one: Expr, other: Expr) -> Expr:
+        of_means = _float("divide", _float("multiply", _sum(usage, one), _sum(usage, other)), rows)
+        return _float("subtract", _sum(usage, _float("multiply", one, other)), of_means)
+
+    spread = _float("multiply", *(apply("sqrt", moment(one, one)) for one in (x, y)))
+    result = ops.finite(_float("divide", moment(x, y), spread))
+    bounded = ops.case([(ops.test("gt", result, 1.0), 1.0), (ops.test("lt", result, -1.0), -1.0)], result)
+    return ops.when(ops.all_of(*varies), bounded)
+
+
+def _float(op: str, left: Expr, right: Expr) -> Expr:
+    return ops.call(op, FLOAT, left, right)
+
+
+@function("mode(value)", note="The commonest value that is not NULL, and the least of those on a tie.")
+def _mode(usage: Usage, value: Expr) -> Expr:
+    over, written = usage.over, usage.written
+    if written.distinct or written.order or (over and (over.order or over.frame)):
+        raise SqlError("mode() takes no DISTINCT, ORDER BY or frame. Its OVER may have a PARTITION BY.")
+    counted = ops.when(written.where or ops.TRUE, _orderable(value))
+    rarity = ops.integer("subtract", 0, usage.of_group("count", INT64, counted, counted))
+    order, first = (SortKey(rarity), SortKey(counted)), Aggregate(value.type, "first", (counted,))
+    if over:
+        return over.but(type=value.type, function=first, order=order, frame=WindowFrame(True, None, None))
+    return first.but(order=order)
 
 
 @function("quantile_cont(float, 'float')", "percentile")

@@ -1,4 +1,4 @@
-"""Functions on dates and timestamps, all in UTC."""
+"""Functions on dates and timestamps."""
 
 import functools
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.sql.functions.registry import Topic
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Expr, Literal
-from lakelogic_dagster.sql.types import calendar, intervals
+from lakelogic_dagster.sql.types import calendar, intervals, time_zones
 from lakelogic_dagster.sql.types.calendar import floor_div, floor_mod, minus, plus, times
 from lakelogic_dagster.sql.types.coercion import as_instant, cast
 from lakelogic_dagster.sql.types.intervals import MICROS_IN, MONTHS_IN
@@ -219,6 +219,26 @@ def _make_timestamp(year: Expr, month: Expr, day: Expr, hour: Expr, minute: Expr
     return calendar.timestamp_at(moment)
 
 
+def _zone(name: Expr) -> Expr:
+    if name.type not in (TEXT, NULL):
+        raise SqlError(f"a time zone is a name such as 'Europe/Oslo', not a value of type {name.type}.")
+    return name
+
+
+@function("from_utc_timestamp(instant, any)", note="What the clocks of a [zone](#time-zones) show then.")
+def _from_utc(instant: Expr, zone: Expr) -> Expr:
+    return time_zones.to_local(instant, _zone(zone))
+
+
+@function("to_utc_timestamp(instant, any)", note="When the clocks of a [zone](#time-zones) show that.")
+def _to_utc(local: Expr, zone: Expr) -> Expr:
+    return time_zones.to_utc(local, _zone(zone))
+
+
+# The binder turns this round where the value is a local time already.
+function("timezone(any, instant)", note="`timezone(zone, x)` is `x AT TIME ZONE zone`.")(
+    lambda zone, instant: _from_utc(instant, zone)
+)
 function("date(instant)")(calendar.as_date)
 for _name in ("year", "month", "week", "day", "hour", "minute", "second"):
     function(f"to_{_name}s(integer)", note="An interval.")(functools.partial(intervals.of, unit=_name))

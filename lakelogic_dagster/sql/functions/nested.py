@@ -20,7 +20,10 @@ function = Topic("Lists and structs")
 UNNEST = "unnest"
 _LONGEST_RANGE = 1_000_000
 
-function.primitive("array_length(list)", "size", "cardinality", op="list_length", returns=INT64)
+function.primitive("array_length(list)", op="list_length", returns=INT64)
+function("cardinality(value)", "size", note="Of a list or a map.")(
+    lambda value: length(value) if value.type.kind is Kind.MAP else apply("array_length", value)
+)
 function("unnest(list)", "explode", note="In the select list or in FROM: one row per element.")(
     lambda values: ops.call(UNNEST, values.type.element, values)
 )
@@ -40,6 +43,15 @@ def present(values: Expr) -> Expr:
 
 def item(values: Expr, position: Expr) -> Expr:
     return ops.call("list_item", values.type.element, values, position)
+
+
+def subscript(whole: Expr, key: Expr) -> Expr:
+    """`x[key]`, of a list, a struct, a map or text."""
+    if isinstance(key, Literal) and isinstance(key.value, str):
+        return members(whole, [key.value])
+    if whole.type == NULL:
+        return ops.unknown(NULL, whole, key)
+    return apply("map_extract_value" if whole.type.kind is Kind.MAP else "list_extract", whole, key)
 
 
 @function("list_extract(value, integer)", "element_at", "array_extract", note="`x[i]`, of a list or text.")
@@ -208,6 +220,9 @@ def members(value: Expr, names: Sequence[str]) -> Expr:
     for name in names:
         if value.type == NULL:
             return ops.unknown(NULL, value)
+        if value.type.kind is Kind.MAP:
+            value = apply("map_extract_value", value, ops.lit(name))
+            continue
         known = dict(value.type.members) if value.type.kind is Kind.STRUCT else {}
         if not (found := matches(name, known)):
             raise SqlError(f"a value of type {value.type} has no member '{name}'.{suggest(name, known)}")

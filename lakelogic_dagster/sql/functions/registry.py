@@ -24,6 +24,14 @@ def _as_list(value: Expr) -> Expr:
     return value
 
 
+def _as_map(value: Expr) -> Expr:
+    if value.type == dt.NULL:
+        return ops.unknown(dt.map_of(dt.NULL), value)
+    if value.type.kind is not Kind.MAP:
+        raise SqlError(f"a value of type {value.type} is not a map. Declare it as one, or add a CAST.")
+    return value
+
+
 def _as_value(value: Expr) -> Expr:
     return coercion.unify([value])[0]
 
@@ -47,6 +55,7 @@ _PARAMETERS: dict[str, Callable[[Expr], Any]] = {
     "number": coercion.as_number,
     "instant": coercion.as_instant,
     "list": _as_list,
+    "map": _as_map,
     "value": _as_value,
     "any": lambda value: value,
     "lambda": lambda body: body,
@@ -55,7 +64,7 @@ _PARAMETERS: dict[str, Callable[[Expr], Any]] = {
     "'float'": _constant(dt.FLOAT),
 }
 # The result's type follows these arguments, so without their type it has none.
-_TYPE_GIVING = ("number", "instant", "list")
+_TYPE_GIVING = ("number", "instant", "list", "map")
 
 
 @dataclass(frozen=True)

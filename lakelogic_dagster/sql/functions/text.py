@@ -39,9 +39,9 @@ function("concat(text...)", note="Skips NULL, which `||` does not.")(
 function("concat_ws('text', text...)")(lambda separator, *parts: ops.join_present(separator, parts))
 
 
-@function("length(value)", "len", "char_length", "character_length", note="Of text or a list.")
+@function("length(value)", "len", "char_length", "character_length", note="Of text, a list or a map.")
 def length(value: Expr) -> Expr:
-    if value.type.kind is Kind.LIST:
+    if value.type.kind in (Kind.LIST, Kind.MAP):
         return ops.integer("list_length", value)
     return ops.integer("length", cast(value, TEXT))
 

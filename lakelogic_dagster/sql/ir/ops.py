@@ -101,6 +101,11 @@ def pick(index: Expr, choices: Sequence[Any], datatype: DataType) -> Expr:
     return call("pick", datatype, index, Literal(dt.list_of(datatype), tuple(choices)))
 
 
+def last_at_most(value: Expr, ascending: Sequence[Any], datatype: DataType) -> Expr:
+    """The index from 0 of the last constant that is not above the value. The first is never above it."""
+    return integer("last_at_most", value, Literal(dt.list_of(datatype), tuple(ascending)))
+
+
 def concat(*parts: Operand) -> Expr:
     """NULL if any part is."""
     flat = _spliced(map(lit, parts))
@@ -184,6 +189,15 @@ def make_struct(members: dict[str, Expr]) -> Expr:
 
 def member(value: Expr, name: str) -> Expr:
     return call("struct_member", dict(value.type.members)[name], value, name)
+
+
+def entry(key: Operand, value: Expr) -> Expr:
+    return make_struct({"key": lit(key), "value": value})
+
+
+def make_map(entries: Expr) -> Expr:
+    """In the order of its keys. NULL if a key is NULL or repeated."""
+    return call("make_map", dt.map_of(entries.type.element.members[1][1]), entries)
 
 
 def count_if(condition: Expr) -> Aggregate:

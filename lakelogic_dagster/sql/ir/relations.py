@@ -176,12 +176,17 @@ class Group(Relation):
 
 @node
 class Join(Relation):
-    """`kind` is inner, left, right, full, semi or anti. The two sides share no column name."""
+    """`kind` is inner, left, right, full, semi or anti. The two sides share no column name.
+
+    With `as_of`, a left row meets only the nearest right row. The condition then compares columns of the left
+    with columns of the right: keys that are equal, and last a time. No two right rows have the same of those.
+    """
 
     kind: str
     left: Relation
     right: Relation
     condition: Expr
+    as_of: bool = False
 
     @property
     def expressions(self) -> tuple[Expr, ...]:

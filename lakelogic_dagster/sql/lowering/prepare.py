@@ -17,6 +17,7 @@ from lakelogic_dagster.sql.ir.relations import (
     Subquery,
     Values,
 )
+from lakelogic_dagster.sql.lowering.as_of_joins import without_as_of
 from lakelogic_dagster.sql.lowering.rewrites import REWRITES, is_rare
 from lakelogic_dagster.sql.lowering.split_list_maps import in_passes
 
@@ -50,6 +51,8 @@ class _Preparation:
         return self._relations[relation]
 
     def _prepare(self, step: Relation) -> Relation:
+        if isinstance(step, Join) and step.as_of:
+            return self.relation(without_as_of(step, lambda datatype: Column(datatype, next(self._names))))
         step = step.with_inputs(self.relation)
         if isinstance(step, Join):
             return step.but(condition=self._expand(step.condition))

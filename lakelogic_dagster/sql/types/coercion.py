@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.datatypes import BOOLEAN, DATE, FLOAT, INT64, NULL, TEXT, TIMESTAMP, DataType, Kind
 from lakelogic_dagster.names import matches
-from lakelogic_dagster.sql.errors import SqlError
+from lakelogic_dagster.sql.errors import SqlError, UnreadableConstant
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Call, Expr, Literal
 from lakelogic_dagster.sql.types import calendar, grammar
@@ -41,7 +41,7 @@ def _folded(value: Literal, target: DataType, written: bool) -> Expr | None:
     if value.type == TEXT:
         read = grammar.read_constant(value.value, target)
         if read is None and not written:
-            raise SqlError(f"'{value.value}' is not a value of type {target}.")
+            raise UnreadableConstant(value.value, target)
         return Literal(target, read)
     if value.type.is_number and target.is_number and value.type != FLOAT:
         read = grammar.read_constant(f"{value.value:f}" if value.type.scale else str(value.value), target)
@@ -56,6 +56,10 @@ def _can_cast(source: DataType, target: DataType) -> bool:
         return True
     if source.kind is target.kind is Kind.LIST:
         return _can_cast(source.element, target.element)
+    if source.kind is target.kind is Kind.MAP:
+        return _can_cast(source.value, target.value)
+    if source.kind is Kind.STRUCT and target.kind is Kind.MAP:
+        return all(_can_cast(member, target.value) for _, member in source.members)
     if source.kind is target.kind is Kind.STRUCT:
         members = dict(source.members)
         return all(
@@ -72,6 +76,8 @@ def spelled_out(call: Call) -> Expr:
         return calendar.as_date(value) if target == DATE else calendar.as_timestamp(value)
     if source.kind is target.kind is Kind.LIST:
         return ops.list_map(value, cast(ops.element_of(value), target.element))
+    if source.kind is target.kind is Kind.MAP:
+        return ops.make_map(ops.list_map(value, cast(ops.element_of(value), target.element)))
     if source.kind is target.kind is Kind.STRUCT:
         members = {name: cast(_member_or_null(value, name), to) for name, to in target.members}
         return ops.when(ops.not_null(value), ops.make_struct(members))
@@ -134,7 +140,10 @@ def common_type(values: Sequence[Expr]) -> DataType:
         common = INT64
     if all(_reads_as(text, common) for text in texts):
         return common
-    return FLOAT if common.is_number else TIMESTAMP if common == DATE else common
+    wider = FLOAT if common.is_number else TIMESTAMP if common == DATE else common
+    # A constant that neither type can read is refused, in the name of the type that the author knows.
+    constants = (text for text in texts if isinstance(text, Literal) and text.value is not None)
+    return wider if all(_reads_as(text, wider) for text in constants) else common
 
 
 def _reads_as(text: Expr, datatype: DataType) -> bool:

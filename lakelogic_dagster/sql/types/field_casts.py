@@ -1,5 +1,6 @@
 """Giving a value a field's type without changing it. What does not fit is NULL, and a mismatch."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from lakelogic_dagster import datatypes as dt
@@ -88,10 +89,11 @@ def decimal_as_float(value: Expr) -> Expr:
 
 
 def _fit_nested(value: Expr, target: DataType, drops_members: bool) -> Expr:
-    if value.type == target:
+    if value.type == target and not target.has_map:
         return value
-    if value.type == TEXT:
-        value = _from_json(value, target, drops_members)
+    if target.kind is Kind.MAP:
+        return _fit_map(value, target, drops_members)
+    value = _opened(value, target, drops_members)
     if value.type.kind is not target.kind:
         return ops.unknown(target, value)
     if target.kind is Kind.LIST:
@@ -110,6 +112,42 @@ def _fit_nested(value: Expr, target: DataType, drops_members: bool) -> Expr:
     broken_members += [ops.not_null(ops.member(value, name)) for name in left if not drops_members]
     fits = ops.all_of(ops.not_null(value), ops.not_(ops.any_of(*broken_members)))
     return ops.when(fits, Call(target, "make_struct", tuple(members)))
+
+
+def _fit_map(value: Expr, target: DataType, drops_members: bool) -> Expr:
+    if (entries := _entries(value)) is None:
+        return ops.unknown(target, value)
+    wanted = dt.list_of(target.element)
+    return ops.make_map(fit(entries, wanted, drops_members=drops_members))
+
+
+def _entries(value: Expr) -> Expr | None:
+    """What could become a map, as a list of keys with values. A struct gives its members but for NULL."""
+    if value.type == TEXT:
+        return ops.call("json_entries", dt.list_of(dt.map_of(TEXT).element), value)
+    if value.type.kind is Kind.STRUCT:
+        common = functools.reduce(dt.holding_both, (member for _, member in value.type.members))
+        members = {name: ops.member(value, name) for name, _ in value.type.members}
+        each = [
+            ops.when(ops.not_null(one), ops.entry(name, fit(one, common))) for name, one in members.items()
+        ]
+        listed = ops.call("make_list", dt.list_of(each[0].type), *each)
+        return ops.when(ops.not_null(value), ops.call("list_present", listed.type, listed))
+    if value.type.kind is Kind.MAP:
+        return ops.list_map(
+            value, ops.entry(*(ops.member(ops.element_of(value), one) for one in ("key", "value")))
+        )
+    is_listed = value.type.kind is Kind.LIST and dt.is_entry(value.type.element)
+    return value if is_listed else None
+
+
+def _opened(value: Expr, target: DataType, drops_members: bool) -> Expr:
+    """JSON text or a map as the list or struct that it is to become. Any other value stays as it is."""
+    if value.type.kind is Kind.MAP and target.kind is Kind.LIST:
+        return _entries(value) or value
+    if value.type.kind in (Kind.TEXT, Kind.MAP):
+        return _from_json(to_text(value), target, drops_members)
+    return value
 
 
 def _from_json(text: Expr, target: DataType, drops_members: bool) -> Expr:
@@ -144,8 +182,8 @@ def undeclared_member(value: Expr, target: DataType, path: str) -> Expr | None:
     """The path of the first member that the type lacks. None if there can be none."""
 
     def of_struct(given: Expr, names: list[str], below: str) -> list[Expr]:
-        if given.type == TEXT:
-            key = ops.element_of(keys := _keys_of(given))
+        if given.type.kind is not Kind.STRUCT:
+            key = ops.element_of(keys := _keys_of(to_text(given)))
             return [
                 ops.concat(f"{below}.", _first_item(keys, ops.when(ops.not_(ops.is_in(key, names)), key)))
             ]
@@ -164,8 +202,15 @@ def _in_structs(
     of_member: Callable[[Expr, DataType, str], Expr | None],
 ) -> Expr | None:
     """The first text that the functions give for the outermost structs of a value, or for their members."""
-    opened = _from_json(value, target, True) if value.type == TEXT and target.is_nested else value
-    if not target.is_nested or opened.type.kind is not target.kind or value.type == target:
+    if not target.is_nested or value.type == target:
+        return None
+    if target.kind is Kind.MAP:
+        if (entries := _entries(value)) is None:
+            return None
+        key, item = (ops.member(ops.element_of(entries), name) for name in ("key", "value"))
+        within = of_member(item, target.value, "")
+        return within and _first_item(entries, ops.concat(f"{path}.", to_text(key), within))
+    if (opened := _opened(value, target, True)).type.kind is not target.kind:
         return None
     if target.kind is Kind.LIST:
         inner = _in_structs(ops.element_of(opened), target.element, path, of_struct, of_member)

@@ -28,7 +28,7 @@ def to_text(value: Expr) -> Expr:
             return _timestamp_text(value)
         case Kind.BINARY:
             return ops.text("decode_utf8", value)
-        case Kind.LIST | Kind.STRUCT:
+        case Kind.LIST | Kind.STRUCT | Kind.MAP:
             return to_json(value)
         case _:
             return ops.convert(value, TEXT)
@@ -62,6 +62,10 @@ def to_json(value: Expr) -> Expr:
         case Kind.LIST:
             items = ops.list_map(value, ops.coalesce(to_json(ops.element_of(value)), "null"))
             return ops.concat("[", ops.text("list_join", items, ","), "]")
+        case Kind.MAP:
+            key, item = (to_json(ops.member(ops.element_of(value), name)) for name in ("key", "value"))
+            pairs = ops.list_map(value, ops.concat(key, ":", ops.coalesce(item, "null")))
+            return ops.concat("{", ops.text("list_join", pairs, ","), "}")
         case Kind.STRUCT:
             members = {name: ops.member(value, name) for name, _ in value.type.members}
             return ops.when(ops.not_null(value), json_object(members))

@@ -27,6 +27,8 @@ def _shown(values: pa.Array) -> DataType:
         return dt.NULL
     if datatype.kind is Kind.LIST and not pa.types.is_map(values.type):
         return dt.list_of(_shown(values.flatten()))
+    if datatype.kind is Kind.MAP:
+        return dt.map_of(_shown(values.items))
     if datatype.kind is Kind.STRUCT:
         members = zip(datatype.members, values.flatten(), strict=True)
         return dt.struct_of({name: _shown(member) for (name, _), member in members})

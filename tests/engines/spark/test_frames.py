@@ -29,7 +29,7 @@ def test_a_spark_frame_of_any_types_is_read_alike_by_every_engine(spark, process
             "nothing": None,
             "instant": moment,
             "naive": moment,
-            "pairs": [{"key": "k", "value": 1}],
+            "pairs": [("k", 1)],
             "a {b}.c": [{"a.b": b"\0"}],
             "variant": '{"a":1}',
             "months": "INTERVAL '1' YEAR",

@@ -1,9 +1,10 @@
 import datetime
+import json
 
 import pytest
 from support import column, contract_of, reasons, rows, write
 
-from lakelogic_dagster import DataProcessor
+from lakelogic_dagster import ContractError, DataProcessor
 
 
 def ledger(processor):
@@ -206,3 +207,54 @@ def test_a_rule_is_applied_before_the_step_that_ends_its_column(processor):
     sample = processor(None, {"noted": "note <> ''", "small": "twice < 10"}, transformations=steps)
     good, bad = sample.run([{"qty": 1, "note": "a"}, {"qty": 2, "note": ""}, {"qty": 9, "note": "c"}])
     assert (rows(good), column(bad, "qty")) == ([{"total": 2}], [2, 9])
+
+
+INVOICES = [
+    {"id": 1, "lines": {"has_more": False, "data": [{"amount": 5}, {"amount": 7}]}},
+    {"id": 2, "lines": {"has_more": False, "data": []}},
+    {"id": 3},
+]
+
+
+@pytest.mark.parametrize("is_text", [False, True], ids=["struct", "JSON text"])
+def test_explode_follows_a_path(engine, is_text):
+    data = [
+        {**row, "lines": json.dumps(row["lines"])} if is_text and "lines" in row else row for row in INVOICES
+    ]
+    data += [{"id": 4, "lines": "{broken"}] * is_text
+    fields = {"id": "integer", "data": "struct<amount: integer>"}
+    contract = contract_of(fields, transformations=[{"explode": {"field": "lines.data"}}])
+
+    result = DataProcessor(contract, engine=engine).run(data)
+
+    assert column(result.good, "data") == [{"amount": 5}, {"amount": 7}]
+    assert (column(result.removed, "id"), column(result.bad, "id")) == ([2, 3], [4] * is_text)
+
+
+@pytest.mark.parametrize(
+    ("field", "said"),
+    [
+        ("lines", "Did you mean 'lines.data'"),
+        ("lines.dat", "no member 'dat'. Did you mean 'data'"),
+        ("line.data", "unknown column 'line'. Did you mean 'lines'"),
+        ("lines.id", "Name their column with 'output'"),
+    ],
+)
+def test_explode_says_what_is_wrong_with_a_path(field, said):
+    with pytest.raises(ContractError, match=said):
+        DataProcessor(contract_of(transformations=[{"explode": {"field": field}}])).run(INVOICES)
+
+
+def test_a_filter_by_text_that_is_not_of_the_fields_type_gets_remedies_that_work():
+    path = write("in.csv", "booked,n\n2024-03-04,1\nTotal,1\n")
+
+    def run(sql, **options):
+        steps, source = [{"filter": {"sql": sql}}], {"type": "landing", "path": str(path), "options": options}
+        return DataProcessor(
+            contract_of({"booked": "date"}, transformations=steps, source=source)
+        ).run_source()
+
+    with pytest.raises(ContractError, match=r"'Total' is not a value of type date.*skip_footer.*null_values"):
+        run("booked <> 'Total'")
+    for result in (run("true", skip_footer=1), run("booked IS NOT NULL", null_values=["Total"])):
+        assert (len(result.good), len(result.bad)) == (1, 0)

@@ -88,6 +88,9 @@ def _is_like(first: DataType, second: DataType) -> bool:
     )
 
 
+_NUMBERED_KEY = pl.format("key_{}", pl.int_range(1, pl.len() + 1))
+
+
 class ColumnGenerator:
     """Draws one column.
 
@@ -219,7 +222,13 @@ class ColumnGenerator:
             lengths = rng.weighted([1, 4, 4, 3, 1], count)
             name = self.variable.name.removesuffix("s")
             values = as_lists(inner(name, self.meant.element, int(lengths.sum())), lengths)
-        return values if self._type.is_nested else as_json(values)
+            if self.meant.kind is Kind.MAP:
+                values = values.list.eval(pl.element().struct.with_fields(key=_NUMBERED_KEY))
+        return (
+            values
+            if self._type.is_nested
+            else as_json(values.cast(polars_type(self.meant, "UTC")) if self.meant.has_map else values)
+        )
 
     @functools.cached_property
     def unbound(self) -> "ColumnGenerator":

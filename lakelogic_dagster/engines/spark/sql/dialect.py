@@ -3,11 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lakelogic_dagster.datatypes import FLOAT, DataType, Kind
+from lakelogic_dagster.datatypes import FLOAT, INT64, DataType, Kind, list_of
 from lakelogic_dagster.engines.spark.sql import aggregates, json_text, lambdas, literals, text
 from lakelogic_dagster.engines.spark.sql.merge_projections import merged
 from lakelogic_dagster.engines.spark.sql.prune_columns import pruned
-from lakelogic_dagster.engines.sql_writer import ELEMENT, STANDARD_LOWERINGS, Lowering, SqlWriter
+from lakelogic_dagster.engines.sql_writer import (
+    ELEMENT,
+    STANDARD_LOWERINGS,
+    Lowering,
+    SqlWriter,
+    halving_steps,
+)
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Aggregate, Call, Expr, SortKey, Window
 from lakelogic_dagster.sql.ir.relations import Relation, Scan, Subquery, Unnest
@@ -16,6 +22,10 @@ from lakelogic_dagster.sql.lowering.rewrites import is_rare
 
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "remainder": "%"}
 _FLOOR = "rint({0}) - IF(rint({0}) > {0}, 1D, 0D)"
+_SORTED_BY_KEY = (
+    "IF(size(array_distinct(filter(entries.key, key -> key IS NOT NULL))) = size(entries), "
+    "array_sort(entries, (a, b) -> IF(a.key < b.key, -1, IF(a.key > b.key, 1, 0))), NULL)"
+)
 
 
 def _is_in(call: Call, args: list[str]) -> str:
@@ -43,6 +53,12 @@ def _extreme(name: str) -> Lowering:
     return lambda _, args: f"{name}({', '.join(args)})" if len(args) > 1 else args[0]
 
 
+def _last_at_most(call: Call, args: list[str]) -> str:
+    move = f"(place, step) -> IF(get({args[1]}, INT(place + step)) <= sought, place + step, place)"
+    search = f"aggregate({literals.constant(halving_steps(call), list_of(INT64))}, 0L, {move})"
+    return text.let(args[0], "sought", f"IF(sought IS NULL, NULL, {search})")
+
+
 def _make_struct(call: Call, args: list[str]) -> str:
     members = zip(call.type.members, args, strict=True)
     return f"named_struct({', '.join(f'{literals.text(name)}, {value}' for (name, _), value in members)})"
@@ -61,6 +77,7 @@ _LOWERINGS: dict[str, Lowering] = {
     "greatest": _extreme("greatest"),
     "least": _extreme("least"),
     "pick": "get({1}, INT({0}))",
+    "last_at_most": _last_at_most,
     "convert": _convert,
     # A constant would show in Spark's plans, its UI and its event logs. A table's rows do not.
     "secret": lambda *_: f"SELECT max({SECRET}) FROM {{{_SparkWriter.parameter(SECRET)}}}",
@@ -110,6 +127,7 @@ _LOWERINGS: dict[str, Lowering] = {
     "list_item": "try_element_at({0}, IF({1} = 0L, NULL, INT({1})))",
     "list_join": "array_join({all})",
     "make_struct": _make_struct,
+    "make_map": lambda _, args: text.let(args[0], "entries", _SORTED_BY_KEY),
     "struct_member": lambda call, args: f"({args[0]}).{literals.name(call.constant(1))}",
 }
 

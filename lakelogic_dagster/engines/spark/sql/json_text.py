@@ -105,6 +105,10 @@ LOWERINGS: dict[str, Lowering] = {
     "json_items": lambda _, args: (
         f"transform({_items(_opened_by('[', _document(args[0])))}, found -> {_as_text('found')})"
     ),
+    "json_entries": lambda _, args: (
+        f"transform(map_entries({_members(_document(args[0]))}), entry -> "
+        f"named_struct('key', substring(entry.key, 2), 'value', {_as_text('entry.value')}))"
+    ),
     "json_keys": lambda _, args: (
         f"transform(map_keys({_members(_document(args[0]))}), found -> substring(found, 2))"
     ),

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from lakelogic_dagster.datatypes import DataType, Kind, Schema
+from lakelogic_dagster.engines.sql_writer import is_long_list_of_integers
 
 _TYPES = {
     Kind.NULL: "STRING",
@@ -48,7 +49,7 @@ def type_name(datatype: DataType) -> str:
             return {16: "SMALLINT", 32: "INT"}.get(datatype.bits, "BIGINT")
         case Kind.DECIMAL:
             return f"DECIMAL({datatype.precision}, {datatype.scale})"
-        case Kind.LIST:
+        case Kind.LIST | Kind.MAP:
             return f"ARRAY<{type_name(datatype.element)}>"
         case Kind.STRUCT:
             return f"STRUCT<{', '.join(f'{name(key)}: {type_name(one)}' for key, one in datatype.members)}>"
@@ -62,6 +63,19 @@ def columns_ddl(schema: Schema) -> str:
     return re.sub(r"(`[^`]*`)|TIMESTAMP", lambda found: found[1] or "TIMESTAMP_LTZ", ddl)
 
 
+def with_maps(value: str, datatype: DataType, depth: int = 0) -> str:
+    """The value as it leaves the engine, where a map is no longer a list."""
+    if not datatype.has_map:
+        return value
+    if datatype.kind is Kind.STRUCT:
+        members = (
+            f"{text(key)}, {with_maps(f'{value}.{name(key)}', one, depth)}" for key, one in datatype.members
+        )
+        return f"IF({value} IS NULL, NULL, named_struct({', '.join(members)}))"
+    items = f"transform({value}, item{depth} -> {with_maps(f'item{depth}', datatype.element, depth + 1)})"
+    return f"map_from_entries({items})" if datatype.kind is Kind.MAP else items
+
+
 def constant(value: Any, datatype: DataType) -> str:
     if isinstance(value, str):
         return text(value)
@@ -73,6 +87,8 @@ def constant(value: Any, datatype: DataType) -> str:
         return f"({value}{ {16: 'S', 32: ''}.get(datatype.bits, 'L') })"
     if value is None:
         written = "NULL"
+    elif is_long_list_of_integers(value):
+        written = f"split('{','.join(map(str, value))}', ',')"
     elif isinstance(value, tuple):
         written = f"array({', '.join(constant(item, datatype.element) for item in value)})"
     elif isinstance(value, datetime.date):

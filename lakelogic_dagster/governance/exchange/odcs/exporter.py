@@ -18,7 +18,13 @@ from lakelogic_dagster.governance.exchange.odcs.service_levels import promises_o
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.loading import load_contract
 
-_LOGICAL_TYPES = {Kind.FLOAT: "number", Kind.DECIMAL: "number", Kind.STRUCT: "object", Kind.BINARY: None}
+_LOGICAL_TYPES = {
+    Kind.FLOAT: "number",
+    Kind.DECIMAL: "number",
+    Kind.STRUCT: "object",
+    Kind.MAP: "object",
+    Kind.BINARY: None,
+}
 _REFERENCE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\.[A-Za-z_][A-Za-z0-9_]*")
 
 

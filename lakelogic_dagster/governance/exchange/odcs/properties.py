@@ -26,7 +26,7 @@ _LOGICAL = {
     "timestamp": ("timestamp", ()),
     "time": ("string", ()),
     "array": ("json", (Kind.LIST,)),
-    "object": ("json", (Kind.STRUCT,)),
+    "object": ("json", (Kind.STRUCT, Kind.MAP)),
 }
 _FORMATS = {"email": EMAIL, "uuid": UUID, "HH:mm:ss": "^([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$"}
 _ISO = re.compile(

@@ -1,7 +1,7 @@
 """Keeping to the columns that a Delta table has: their comments, and types that are not among ours.
 
-We read `byte`, `float`, `timestamp_ntz` and maps as the nearest type of ours. A file that had that type
-would make the table unreadable.
+We read `byte`, `float`, `timestamp_ntz` and maps without text keys as the nearest type of ours. A file that
+had that type would make the table unreadable.
 """
 
 import json
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from deltalake import Schema as DeltaSchema
 
-from lakelogic_dagster.arrow_types import stored_schema
+from lakelogic_dagster.arrow_types import lists_like, stored_schema
 from lakelogic_dagster.datatypes import DataType, Kind, Schema
 from lakelogic_dagster.errors import StorageError
 from lakelogic_dagster.sources.tables.delta import LABEL_PREFIX, Labels, Snapshot
@@ -80,12 +80,8 @@ def _exactly(values: pa.Array, ours: DataType, wanted: pa.DataType) -> pa.Array:
         parts = zip(values.flatten(), ours.members, wanted, strict=True)
         members = [_member(part, datatype, field, values.null_count) for part, (_, datatype), field in parts]
         return pa.StructArray.from_arrays(members, fields=list(wanted), mask=values.is_null())
-    elements = _member(values.flatten(), ours.element, wanted.field(0), 0)
-    ends = pc.cumulative_sum(pc.list_value_length(values).fill_null(0)).cast(pa.int32())
-    offsets = pa.concat_arrays([pa.array([0], pa.int32()), ends])
-    if pa.types.is_map(wanted):
-        return pa.MapArray.from_arrays(offsets, *elements.flatten(), wanted, mask=values.is_null())
-    return pa.ListArray.from_arrays(offsets, elements, wanted, mask=values.is_null())
+    lists = values.cast(pa.large_list(values.type.field(0)))
+    return lists_like(lists, _member(lists.flatten(), ours.element, wanted.field(0), 0), wanted)
 
 
 def _member(values: pa.Array, ours: DataType, field: pa.Field, missing_parents: int) -> pa.Array:

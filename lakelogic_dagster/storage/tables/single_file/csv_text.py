@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from lakelogic_dagster.arrow_types import stored_schema, to_arrow
 from lakelogic_dagster.datatypes import TEXT, DataType, Kind, Schema
-from lakelogic_dagster.sources.values.arrow_columns import Column
+from lakelogic_dagster.sources.values.arrow_columns import Column, with_dicts
 from lakelogic_dagster.sources.values.python_values import as_json
 
 _BLOCK = 64 << 20
@@ -47,7 +47,9 @@ def _spelled(column: Column, datatype: DataType) -> Column:
     if datatype.kind is Kind.BINARY:
         return pa.array([_for_json(value) for value in column.to_pylist()], to_arrow(TEXT))
     if datatype.is_nested:
-        texts = [None if value is None else as_json(_for_json(value)) for value in column.to_pylist()]
+        texts = [
+            None if value is None else as_json(_for_json(value)) for value in with_dicts(column, datatype)
+        ]
         return pa.array(texts, to_arrow(TEXT))
     return column
 
@@ -116,6 +118,8 @@ def _typed(value: Any, datatype: DataType) -> Any:
         return None
     if datatype.kind is Kind.LIST:
         return [_typed(item, datatype.element) for item in value]
+    if datatype.kind is Kind.MAP:
+        return [(key, _typed(item, datatype.value)) for key, item in value.items()]
     if datatype.kind is Kind.STRUCT:
         return {name: _typed(value[name], member) for name, member in datatype.members}
     return _READERS[datatype.kind](value) if datatype.kind in _READERS else value
