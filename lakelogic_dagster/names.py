@@ -59,3 +59,8 @@ def some_of(names: Sequence[str], most: int = 5) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def rounded(number: float) -> str:
+    """To four digits, or to a whole number where it has more."""
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from lakelogic_dagster.contract.base import AnyCase, Count, Name, Section, Text, TypeName, either
 from lakelogic_dagster.contract.sections.descriptions import Consumer, Info, contact_text
@@ -46,6 +46,13 @@ class UsedModel(Section):
 class UsedQuality(Section):
     row_rules: tuple[RowRule, ...] = ()
     dataset_rules: tuple[DatasetRule, ...] = ()
+
+    @field_validator("dataset_rules")
+    @classmethod
+    def _judge_one_batch(cls, rules: tuple[DatasetRule, ...]) -> tuple[DatasetRule, ...]:
+        if any(rule.anomaly for rule in rules):
+            raise ValueError("an anomaly rule needs the table's ledger. Move it to the producer's contract.")
+        return rules
 
 
 class ConsumerContract(Section):

@@ -6,7 +6,7 @@ from decimal import Decimal
 from sqlglot import exp
 
 from lakelogic_dagster.governance.sql_redaction import HIDDEN, discreet
-from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
+from lakelogic_dagster.plan.rules.dataset_rules import FIGURES, PlannedDatasetRule
 from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
 from lakelogic_dagster.sql.binder import parser
 
@@ -82,6 +82,8 @@ def _of_all_rows(rule: PlannedDatasetRule, tree: exp.Expr, reader: "_Describer")
         return (
             f"no two rows have the same {listed([one.name for one in group.expressions] if group else read)}"
         )
+    if rule.anomaly and rule.measure in FIGURES:
+        return f"{FIGURES[rule.measure]} in a load is {rule.expectation}"
     if rule.path[-1] == "null_ratio":
         return f"{read[0]} is missing in at most {share(rule.bounds[0][1])} of the rows"
     if isinstance(tree, exp.Select):
@@ -90,6 +92,8 @@ def _of_all_rows(rule: PlannedDatasetRule, tree: exp.Expr, reader: "_Describer")
         if clauses != {"expressions", "from_"} or not table or table.name.lower() != "source":
             raise _NoPlainWords
         tree = tree.expressions[0].unalias()
+    if rule.anomaly:
+        return f"{reader.value(tree)} is {rule.expectation}"
     if not rule.bounds:
         return reader.condition(tree)
     return f"{reader.value(tree)} is {listed([f'{_BOUNDS[sign]} {end:,f}' for sign, end in rule.bounds])}"

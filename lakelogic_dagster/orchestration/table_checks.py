@@ -67,6 +67,9 @@ def build_contract_checks(
         raise ContractError([loaded.fault(("source",), message)])
     if is_loaded and isinstance(asset, dg.AssetSpec | dg.AssetsDefinition):
         partitions_def = partitions_def or asset.partitions_def
+    if anomaly := next((rule for rule in rule_set(loaded).dataset if rule.anomaly), None):
+        message = "it compares loads, and these checks load nothing. Remove it, or publish with the contract."
+        raise ContractError([loaded.fault(anomaly.path, message)])
     # No table is replaced, so the gates of an overwrite do not apply. No merge keeps a key unique either.
     appending = loaded.materialization.model_copy(update={"strategy": "append"})
     judge = loaded.model_copy(update={"materialization": appending})

@@ -9,6 +9,7 @@ from lakelogic_dagster.contract.sections.partitions import TimeWindow
 from lakelogic_dagster.engines.protocol import Engine
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.runtime import runner
+from lakelogic_dagster.runtime.anomalies.checking import has_anomaly_rules
 from lakelogic_dagster.runtime.run import Progress, Run
 from lakelogic_dagster.runtime.run_outcome import RunOutcome
 from lakelogic_dagster.sources.batch.spooled_input import first_records
@@ -77,7 +78,10 @@ class RunRequest:
         if self.uses_targets:
             targets = lake.targets(run.contract, self.target)
             return runner.preview(run, targets) if self.dry_run else runner.publish(run, targets)
-        outcome = runner.validate(run, keep_rows=keep_rows)
+        compares = has_anomaly_rules(run.contract) and not self.sample
+        outcome = runner.validate(
+            run, keep_rows=keep_rows, history=lake.targets(run.contract) if compares else None
+        )
         # A sample cannot show that a service level is met or missed.
         levels = () if self.sample else outcome.report.service_levels
         return replace(outcome, report=replace(outcome.report, sample=self.sample, service_levels=levels))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lakelogic_dagster.runtime.anomalies.batches import checked_batch
 from lakelogic_dagster.runtime.evaluate.evaluation import Sinks
 from lakelogic_dagster.runtime.evaluate.findings import findings
 from lakelogic_dagster.runtime.report.gates import closed_gates
@@ -12,10 +13,13 @@ from lakelogic_dagster.sources.inputs import Delivery
 from lakelogic_dagster.storage.lake import Targets
 
 
-def validate(run: Run, *, keep_rows: bool, against: Targets | None = None) -> RunOutcome:
+def validate(
+    run: Run, *, keep_rows: bool, against: Targets | None = None, history: Targets | None = None
+) -> RunOutcome:
     """Read every input, loaded or not, and write nothing.
 
-    With `against`, a change that the table there would refuse closes a gate.
+    With `against`, a change that the table there would refuse closes a gate. Anomaly rules are checked
+    only with that, or with `history`.
     """
     deliveries = tuple(Delivery(source) for source in run.inputs)
     compiled, forbidden, problems = (
@@ -26,6 +30,8 @@ def validate(run: Run, *, keep_rows: bool, against: Targets | None = None) -> Ru
         Sinks(kept.good.append, kept.bad.append, kept.raw.append, kept.removed.append) if kept else Sinks()
     )
     report = findings(run.blank_report(), compiled, compiled.evaluate(sinks))
+    compared = against or history
+    report = checked_batch(run.contract, compiled.batch, report, compared.good if compared else None)
     gates = (*compiled.gates, *closed_gates(run.contract, report, forbidden))
     return run.judged(RunOutcome(replace(report, gates=gates, problems=problems), compiled, kept), against)
 

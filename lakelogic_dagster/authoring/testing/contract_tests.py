@@ -104,7 +104,9 @@ class _Prover:
         if self._rules.all or self._world.columns_of(contract):
             yield test("good data", (), self._good_data)
         for rule in self._rules.all:
-            yield test(rule.name, rule.path, functools.partial(self._rule, rule))
+            # No single batch can break an anomaly rule.
+            if not (isinstance(rule, PlannedDatasetRule) and rule.anomaly):
+                yield test(rule.name, rule.path, functools.partial(self._rule, rule))
         for index, example in enumerate(contract.examples):
             name = f"example '{example.name}'" if example.name else f"example {index + 1}"
             yield test(name, ("examples", index), functools.partial(self._example, example))

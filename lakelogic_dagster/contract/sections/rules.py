@@ -18,6 +18,7 @@ from lakelogic_dagster.contract.base import (
     Text,
     either,
 )
+from lakelogic_dagster.names import suggest
 
 Severity = Literal["error", "warning", "info"]
 Phase = Literal["pre", "post"]
@@ -206,12 +207,43 @@ class RowCountBetween(Labels):
         return self
 
 
+class SqlFigure(Section):
+    sql: Name
+
+
+_LOAD_FIGURES = ("source_rows", "good_rows", "quarantine_ratio")
+
+
+class Anomaly(Labels):
+    """A figure of each load must be in the range that the earlier loads lead one to expect."""
+
+    of: Literal["source_rows", "good_rows", "quarantine_ratio"] | SqlFigure
+    direction: AnyCase[Literal["both", "up", "down"]] = "both"
+    # Loads before this day are not learned from.
+    since: datetime.date | None = None
+
+    @field_validator("of", mode="before")
+    @classmethod
+    def _is_a_figure(cls, written: object) -> object:
+        if isinstance(written, SqlFigure) or written in _LOAD_FIGURES:
+            return written
+        if isinstance(written, dict) and list(written) == ["sql"] and isinstance(written["sql"], str):
+            return written
+        hint = suggest(written, _LOAD_FIGURES, listed=0) if isinstance(written, str) else ""
+        raise ValueError(f"expected {', '.join(_LOAD_FIGURES)}, or a query as in {{sql: avg(amount)}}.{hint}")
+
+    @property
+    def figure(self) -> str:
+        return self.of if isinstance(self.of, str) else "sql"
+
+
 class DatasetRule(_Rule):
-    shapes = ("sql", "unique", "null_ratio", "row_count_between")
+    shapes = ("sql", "unique", "null_ratio", "row_count_between", "anomaly")
 
     unique: Unique | None = None
     null_ratio: NullRatio | None = None
     row_count_between: RowCountBetween | None = None
+    anomaly: OnUse[Anomaly] | None = None
     phase: AnyCase[Literal["post"]] | None = None
     must_be_between: Annotated[tuple[Decimal, ...], Field(min_length=2, max_length=2)] | None = None
     must_be_less_than: Decimal | None = None

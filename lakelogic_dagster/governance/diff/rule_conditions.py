@@ -48,6 +48,9 @@ class RuleCondition:
     ) -> "RuleCondition":
         sql = with_names(rule.sql, renamed)
         columns = frozenset(map(squeezed_key, parser.column_names(sql)))
+        if isinstance(rule, PlannedDatasetRule) and rule.anomaly:
+            measure = canonical(with_names(rule.measure, renamed))
+            return cls(rule, dataset, f"{measure} {rule.expectation}", columns, (), ValueSet.within([]))
         if isinstance(rule, PlannedDatasetRule):
             form, bounds = measure_and_bounds(sql)
             return cls(rule, dataset, form, columns, (), ValueSet.within([*bounds, *rule.bounds]))
@@ -88,6 +91,8 @@ class RuleCondition:
     def __str__(self) -> str:
         rule, dataset = self.rule, self.dataset
         bounds = (
-            f" must be {rule.expectation}" if isinstance(rule, PlannedDatasetRule) and rule.bounds else ""
+            f" must be {rule.expectation}"
+            if isinstance(rule, PlannedDatasetRule) and rule.gives_number
+            else ""
         )
         return dataset.words(rule) or " ".join(dataset.sql(rule.sql).split()) + bounds

@@ -74,7 +74,7 @@ def shown_rule(
             notes.append(f"The check passes while {share(rule.mostly)} of the rows do.")
         usual = "The row is quarantined." if rule.severity == "error" else "The row is kept, and counted."
     else:
-        sql += f"\n-- must be {rule.expectation}" if rule.bounds else ""
+        sql = dataset.sql(rule.measure) + f"\n-- must be {rule.expectation}" * rule.gives_number
         is_gate = rule.severity == "error" and dataset.contract.quality.fail_pipeline_on_dataset_error
         usual = "The batch is blocked." if is_gate else "It is reported, and the batch is published."
     words = dataset.words(rule)

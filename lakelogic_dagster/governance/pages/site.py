@@ -24,6 +24,7 @@ from lakelogic_dagster.governance.pages.runs import MOST_RUNS, Runs
 from lakelogic_dagster.governance.rule_descriptions import listed
 from lakelogic_dagster.governance.service_levels import promises
 from lakelogic_dagster.locations import LocalLocation
+from lakelogic_dagster.names import rounded
 from lakelogic_dagster.plan.compile.consumers import consumer_rules
 from lakelogic_dagster.storage.lake import Lake
 from lakelogic_dagster.storage.ledger.run_history import recent_runs
@@ -143,7 +144,9 @@ def _templates() -> jinja2.Environment:
         promises=promises,
         contact_text=contact_text,
     )
-    templates.filters.update(listed=listed, number="{:,}".format, breakable=_breakable, css_text=_css_text)
+    templates.filters.update(
+        listed=listed, number="{:,}".format, figure=rounded, breakable=_breakable, css_text=_css_text
+    )
     return templates
 
 

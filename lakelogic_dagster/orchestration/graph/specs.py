@@ -47,10 +47,9 @@ def code_references(files: Iterable[tuple[str, Path | None, int | None]]) -> dic
 
 
 def rule_code(rule: PlannedRowRule | PlannedDatasetRule) -> str:
-    has_bounds = isinstance(rule, PlannedDatasetRule) and rule.bounds
-    return markdown.code(rule.sql) + (
-        f" must be {rule.expectation}" if isinstance(rule, PlannedDatasetRule) and has_bounds else ""
-    )
+    if isinstance(rule, PlannedDatasetRule) and rule.gives_number:
+        return f"{markdown.code(rule.measure)} must be {rule.expectation}"
+    return markdown.code(rule.sql)
 
 
 def table_spec(

@@ -207,7 +207,7 @@ class AssetChecks:
         figures = (
             {"failed_rows": outcome.failed, "judged_rows": outcome.judged}
             if isinstance(outcome, RuleOutcome)
-            else {"value": outcome.value, "failed_rows": outcome.failed_rows}
+            else {"value": outcome.value, "failed_rows": outcome.failed_rows, **outcome.expected_range}
         )
         name, passed = self._names[outcome.rule], bool(outcome.passed)
         return self._result(name, passed, self._headline(outcome), figures, is_error=self._is_gate(outcome))
@@ -216,7 +216,9 @@ class AssetChecks:
         failed = sorted(
             (one for one in outcomes if not one.passed), key=lambda one: -getattr(one, "failed", 0)
         )
-        rows = [(one.rule.name, self._headline(one), one.rule.sql) for one in failed]
+        rows = [
+            (one.rule.name, self._headline(one), getattr(one.rule, "measure", one.rule.sql)) for one in failed
+        ]
         figures = {
             "failed_rules": len(failed),
             "failures": records(["rule", "result", "sql"], rows) if rows else None,
@@ -228,7 +230,11 @@ class AssetChecks:
         return self._result(_FOLDED, not failed, headline, figures, is_error=any(map(self._is_gate, failed)))
 
     def _is_gate(self, outcome: RuleOutcome | DatasetOutcome) -> bool:
-        is_grave = isinstance(outcome, DatasetOutcome) and outcome.rule.severity == "error"
+        is_grave = (
+            isinstance(outcome, DatasetOutcome)
+            and outcome.rule.severity == "error"
+            and not outcome.is_repeated
+        )
         return is_grave and self._contract.quality.fail_pipeline_on_dataset_error
 
     def _headline(self, outcome: RuleOutcome | DatasetOutcome) -> str:

@@ -45,7 +45,9 @@ def strategy_faults(contract: Contract) -> Iterator[Fault]:
 
 def rules_on_table(contract: Contract) -> list[PlannedDatasetRule]:
     """The dataset rules that only the staged table can answer, as they read what the write generates."""
-    rules = rule_set(contract).dataset if contract.generated_columns else ()
+    rules = (
+        [one for one in rule_set(contract).dataset if not one.anomaly] if contract.generated_columns else []
+    )
     return [
         rule for rule in rules if rule.path[0] in ("quality", "model") and reads_generated(rule.sql, contract)
     ]

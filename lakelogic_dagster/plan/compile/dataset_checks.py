@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from lakelogic_dagster.datatypes import BOOLEAN, NULL
+from lakelogic_dagster.datatypes import BOOLEAN, NULL, TEXT
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.columns.rejected_rows import source_name
 from lakelogic_dagster.plan.compile.duplicate_examples import repeated_keys
@@ -16,6 +16,7 @@ from lakelogic_dagster.sql.binder.scope import Environment
 from lakelogic_dagster.sql.errors import SqlError
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.builder import Builder, NamedRelation
+from lakelogic_dagster.sql.ir.column_tracing import ColumnTracer
 from lakelogic_dagster.sql.ir.expressions import Column
 from lakelogic_dagster.sql.ir.relations import Project, Relation, Scan, Sort
 from lakelogic_dagster.sql.types.coercion import as_condition, as_number
@@ -51,7 +52,16 @@ def examples_query(
 
 
 def dataset_query(rule: PlannedDatasetRule, good: NamedRelation, flow: Flow) -> Project:
-    return summary_query(rule, flow.environment(good))
+    query = summary_query(rule, flow.environment(good))
+    if rule.anomaly:
+        revealed = set(ColumnTracer(query).ingredients(query.columns[0], through_counts=False))
+        for field in flow.contract.fields:
+            if field.is_personal and good.columns.get(field.name) in revealed:
+                raise SqlError(
+                    f"its figure is kept and shown, so it cannot be made from '{field.name}', which is "
+                    "personal. It may count that field's values."
+                )
+    return query
 
 
 def summary_query(rule: PlannedDatasetRule, environment: Environment) -> Project:
@@ -59,7 +69,9 @@ def summary_query(rule: PlannedDatasetRule, environment: Environment) -> Project
     value, *others = result.columns.values()
     if others and not rule.counts_failures:
         raise SqlError(f"a dataset rule's query gives one column, not {len(result.columns)}.")
-    if not rule.bounds and value.type not in (BOOLEAN, NULL):
+    if rule.anomaly and not (value.type.is_number or value.type in (NULL, TEXT)):
+        raise SqlError(f"an anomaly rule follows a number, and this is of type {value.type}.")
+    if not rule.gives_number and value.type not in (BOOLEAN, NULL):
         raise SqlError(
             f"the query gives a value of type {value.type}, and nothing says when that fails. Compare it in "
             "the SQL, or add must_be_between, must_be_less_than or must_be_greater_than."
@@ -68,4 +80,4 @@ def summary_query(rule: PlannedDatasetRule, environment: Environment) -> Project
         raise SqlError("the query gives true or false, so it takes no must_be_* key. Remove that.")
     # Two rows are enough to tell that there is more than one.
     rows = Builder(Sort(result.relation, (), limit=2), environment.names)
-    return rows.select([as_number(value) if rule.bounds else as_condition(value), *others])
+    return rows.select([as_number(value) if rule.gives_number else as_condition(value), *others])

@@ -10,6 +10,12 @@ from lakelogic_dagster.contract.sections import rules as written
 from lakelogic_dagster.contract.yaml_document import KeyPath
 from lakelogic_dagster.sql.binder.parser import quoted_name
 
+# What an anomaly rule can follow without SQL, in words.
+FIGURES = {
+    "source_rows": "the number of source rows",
+    "good_rows": "the number of good rows",
+    "quarantine_ratio": "the share of quarantined rows",
+}
 _COMPARE = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
@@ -30,6 +36,17 @@ class PlannedDatasetRule:
     counts_failures: bool = False
     # For a rule that these columns be unique.
     unique: tuple[str, ...] = ()
+    # For a rule whose bounds come from earlier loads. Unless its figure is SQL, its query is a stand-in.
+    anomaly: written.Anomaly | None = None
+
+    @property
+    def gives_number(self) -> bool:
+        return bool(self.bounds or self.anomaly)
+
+    @property
+    def measure(self) -> str:
+        """What it computes, as its author wrote it."""
+        return self.anomaly.of if self.anomaly and isinstance(self.anomaly.of, str) else self.sql
 
     @property
     def is_service_level(self) -> bool:
@@ -37,11 +54,15 @@ class PlannedDatasetRule:
 
     @property
     def expectation(self) -> str:
+        if self.anomaly:
+            side = {"both": "in", "up": "not above", "down": "not below"}[self.anomaly.direction]
+            return f"{side} the range that earlier loads predict"
         return " and ".join(f"{sign} {bound}" for sign, bound in self.bounds) or "true"
 
     def accepts(self, value: object) -> bool:
+        """Only a ledger can speak against the value of an anomaly rule."""
         if value is None or not self.bounds:
-            return value is True
+            return value is True or self.anomaly is not None
         as_value = float if isinstance(value, float) else Decimal
         return all(_COMPARE[sign](value, as_value(bound)) for sign, bound in self.bounds)  # type: ignore[arg-type]
 
@@ -67,6 +88,9 @@ def bounds_of(*pairs: tuple[str, Decimal | int | None]) -> tuple[tuple[str, Deci
 def _unlabelled(entry: written.DatasetRule, path: KeyPath) -> PlannedDatasetRule:
     if entry.unique:
         return _unique(entry.unique.names, path)
+    if anomaly := entry.anomaly:
+        sql = "SELECT count(*) FROM source" if isinstance(anomaly.of, str) else anomaly.of.sql.strip()
+        return PlannedDatasetRule(f"{anomaly.figure}_anomaly", sql, path, anomaly=anomaly)
     if ratio := entry.null_ratio:
         nulls = f"count_if({quoted_name(ratio.field)} IS NULL)"
         sql = f"SELECT {nulls} / greatest(count(*), 1), {nulls} FROM source"

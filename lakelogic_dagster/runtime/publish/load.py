@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from lakelogic_dagster.plan.source_shape import LoadStamp, RunStamp
+from lakelogic_dagster.runtime.anomalies.batches import checked_load
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.publish.checks import table_rules
 from lakelogic_dagster.runtime.publish.quarantine_write import QuarantineChanges
@@ -74,6 +75,7 @@ class Load:
             if not plan.is_replay:
                 self._staged = staged = replace(staged, accepted=replace(staged.accepted, paths=()))
         self.write = write = TableWrite(scope, plan, staged, queries, has_rows=bool(report.counts.source))
+        report, write.ledger = checked_load(plan, write.ledger, report)
         if not write.forbidden:
             report = self._with_outcomes(report)
             is_history = not contract.is_keyed and any(one.entry.snapshot for one in plan.read)

@@ -7,7 +7,7 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.runtime.report.report import Report, percent
 
 # A few rows say nothing of how many there are, or of what share of them is missing.
-OF_WHOLE_BATCHES = ("row_count_between", "null_ratio", "service_levels")
+OF_WHOLE_BATCHES = ("row_count_between", "null_ratio", "anomaly", "service_levels")
 
 
 def closed_gates(
@@ -43,7 +43,7 @@ def _reasons(
             yield "Every row was quarantined, so overwriting would empty the table."
     if contract.quality.fail_pipeline_on_dataset_error:
         for outcome in report.dataset_rules:
-            if not outcome.passed and outcome.rule.severity == "error":
+            if outcome.may_close_gate:
                 yield f"The dataset rule {outcome.rule.name} failed: {outcome.detail}."
     yield from (outcome.message for outcome in report.consumers if outcome.is_gate)
     if forbidden_changes and counts.source:

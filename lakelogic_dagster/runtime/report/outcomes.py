@@ -7,6 +7,7 @@ from typing import Any
 from lakelogic_dagster.contract.consumers import ConsumerContract
 from lakelogic_dagster.plan.rules.dataset_rules import PlannedDatasetRule
 from lakelogic_dagster.plan.rules.row_rules import PlannedRowRule
+from lakelogic_dagster.storage.ledger.run_history import Comparison
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,23 @@ class DatasetOutcome:
     passed: bool
     failed_rows: int | None
     detail: str
+    # Of an anomaly rule: the range that its value was expected in, and each new load that the batch holds.
+    expected: tuple[float | None, float | None] = (None, None)
+    comparisons: tuple[Comparison, ...] = ()
+    # Whether it only repeats what was found of an earlier load, and so holds nothing back.
+    is_repeated: bool = False
+
+    @property
+    def may_close_gate(self) -> bool:
+        return not (self.passed or self.is_repeated) and self.rule.severity == "error"
+
+    @property
+    def expected_range(self) -> dict[str, float | None]:
+        return (
+            dict(zip(("expected_min", "expected_max"), self.expected, strict=True))
+            if self.rule.anomaly
+            else {}
+        )
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -51,6 +69,7 @@ class DatasetOutcome:
             "passed": self.passed,
             "severity": self.rule.severity,
             "detail": self.detail,
+            **self.expected_range,
         }
 
 

@@ -192,6 +192,9 @@ class Report:
             reasons=dict(self.reasons()),
             failed_dataset_rules=[one.rule.name for one in self.dataset_rules if not one.passed],
             breached_consumers=[one.consumer.name for one in self.consumers if not one.passed],
+            comparisons={
+                one.rule.name: list(one.comparisons) for one in self.dataset_rules if one.comparisons
+            },
             **asdict(self.counts),
         )
 

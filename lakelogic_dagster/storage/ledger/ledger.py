@@ -75,6 +75,10 @@ class LedgerEntry(NamedTuple):
     # Its rows as it was loaded. None where that was not recorded.
     good: int | None = None
     quarantined: int | None = None
+    # For anomaly rules: the figures of its batch that those counts do not give, by a digest of their SQL.
+    figures: Mapping[str, float] | None = None
+    # Whether it has rows that earlier deliveries had too, so that its size says nothing of the source.
+    repeats_rows: bool = False
     # Whether a person took it out, so that this content is not loaded again.
     is_undone: bool = False
     # Whether the change log has lost rows that taking it out would need.

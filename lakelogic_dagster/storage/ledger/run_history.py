@@ -16,6 +16,19 @@ FORMAT = 1
 _FOLDER = "runs"
 
 
+class Comparison(BaseModel):
+    """One load's figure, and the range that an anomaly rule expected. There is none while it learns."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    # The date of the load's data, or else when it was loaded.
+    time: datetime.datetime
+    value: float
+    low: float | None = None
+    high: float | None = None
+    passed: bool = True
+
+
 class RunRecord(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -33,6 +46,8 @@ class RunRecord(BaseModel):
     reasons: dict[str, NonNegativeInt]
     failed_dataset_rules: list[str]
     breached_consumers: list[str]
+    # By anomaly rule.
+    comparisons: dict[str, list[Comparison]] = {}
 
 
 def record_run(target: Target, record: RunRecord) -> None:

@@ -33,6 +33,10 @@ def _date_in(path: str) -> tuple[datetime.datetime, int] | None:
     return None
 
 
+def date_named(path: str) -> datetime.datetime | None:
+    return found[0] if (found := _date_in(path)) else None
+
+
 def dated_folder(source: Input) -> str | None:
     """The folder that has a date, whatever dates the names of its files have."""
     folder = source.below.rpartition("/")[0] + "/" if isinstance(source, FileInput) else ""

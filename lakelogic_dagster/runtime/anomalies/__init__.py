@@ -1,0 +1,1 @@
+"""`anomaly` rules: a load against the earlier ones."""
