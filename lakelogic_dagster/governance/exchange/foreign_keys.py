@@ -19,12 +19,22 @@ def add_reference(
         builder.add_rule("row_rules", rule, origin)
 
 
-def refers_to(builder: ContractBuilder, columns: Sequence[str], table: str, keys: Sequence[str]) -> str:
-    """The condition, for which the table becomes a link. A key that lacks a part passes."""
+def refers_to(
+    builder: ContractBuilder,
+    columns: Sequence[str],
+    table: str,
+    keys: Sequence[str],
+    among: str | None = None,
+) -> str:
+    """The condition, for which the table becomes a link. A key that lacks a part passes.
+
+    `among` is a condition on the rows of that table.
+    """
     link = {"name": table, "table": table}
     if link not in builder.document.get("links", []):
         builder.append("links", link)
     pairs = [(sql_name(column), sql_name(key)) for column, key in zip(columns, keys, strict=True)]
     equal = " AND ".join(f"parent.{key} = source.{column}" for column, key in pairs)
-    exists = f"EXISTS (SELECT 1 FROM {sql_name(table)} AS parent WHERE {equal})"
+    parents = f"(SELECT * FROM {sql_name(table)} WHERE {among})" if among else sql_name(table)
+    exists = f"EXISTS (SELECT 1 FROM {parents} AS parent WHERE {equal})"
     return " OR ".join([*(f"{column} IS NULL" for column, _ in pairs), exists])

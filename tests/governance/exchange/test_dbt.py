@@ -13,7 +13,7 @@ models:
     config: {meta: {owner: orders-team}, materialized: table}
     constraints: [{type: check, expression: total >= 0}]
     data_tests:
-      - dbt_utils.expression_is_true: {expression: total > 0}
+      - dbt_utils.equal_rowcount: {compare_model: "ref('old')"}
       - unique: {column_name: "id || status"}
     columns:
       - {name: id, data_type: "NUMBER(10,0)", tests: [unique, not_null]}
@@ -64,7 +64,7 @@ def test_columns_types_and_the_four_tests(imported, command):
         "string",
     ]
     assert result.fields["customer_id"]["pii"] and result.contract["info"]["owner"] == "orders-team"
-    assert result.lists("dbt_utils.expression_is_true", "doc(", "disabled", "geography")
+    assert result.lists("dbt_utils.equal_rowcount", "doc(", "disabled", "geography")
     assert result.lists("materialized", "exposures", "customers, events")
 
     assert command("import", "given.yml", "--output", "contracts").exit_code == 0

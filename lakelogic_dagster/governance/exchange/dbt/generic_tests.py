@@ -1,72 +1,33 @@
 """dbt's four generic tests and its constraints, as rules."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from lakelogic_dagster.authoring.drafts import sql_name
 from lakelogic_dagster.governance.exchange.contract_builder import ContractBuilder
+from lakelogic_dagster.governance.exchange.dbt.written_test import (
+    ANY_FAILURE,
+    EXPRESSION,
+    WrittenTest,
+    column_sql,
+    table_named,
+)
 from lakelogic_dagster.governance.exchange.entries import Entries, NotCarried, scalars
 from lakelogic_dagster.governance.exchange.foreign_keys import add_reference, refers_to
 from lakelogic_dagster.governance.exchange.sql_parts import from_source, is_in, rows_per_key
 
-_GENERIC = ("not_null", "unique", "accepted_values", "relationships")
-_EXPRESSION = re.compile(r"\w\(|^\(|\|\||'")
-_ANY_FAILURE = re.compile(r"(?:!=|<>|>)\s*0|>=\s*1")
-_REFERENCE = re.compile(
-    r"""(?:ref|source)\(\s*(?:['"][^'"]+['"]\s*,\s*)?['"]([^'"]+)['"]\s*(?:,\s*\w+\s*=.*)?\)"""
-)
-# They say what dbt does with a result, and change none.
-_OF_THE_RUN = ("store_failures", "store_failures_as", "tags", "meta", "schema", "database", "alias", "quote")
+GENERIC = ("not_null", "unique", "accepted_values", "relationships")
 
 
-def name_of_test(test: object) -> str:
-    if isinstance(test, Mapping):
-        return str(test.get("test_name") or next(iter(test), "a test"))
-    return str(test)
-
-
-def carry_test(builder: ContractBuilder, test: Any, column: str | None, origin: str) -> None:
-    kind = name_of_test(test)
-    if kind not in _GENERIC:
-        raise NotCarried("it is a macro, which only dbt can run")
-    outer = Entries(test if isinstance(test, Mapping) else None)
-    outer.drop("test_name")
-    inner = Entries(outer.take(kind))
-    parts = [
-        outer.section("arguments"),
-        outer.section("config"),
-        inner.section("arguments"),
-        inner.section("config"),
-    ]
-    given = Entries({key: value for part in (outer, inner, *parts) for key, value in part.rest().items()})
-    if "{{" in str([given.peek(key) for key in ("values", "where", "severity", "enabled", "column_name")]):
-        raise NotCarried("it has Jinja, which only dbt can render")
-    if not given.flag("enabled", default=True):
-        raise NotCarried("it is disabled")
-    column = given.text("column_name") or column
-    if not column:
-        raise NotCarried("it has no column")
-    if kind == "relationships" and _EXPRESSION.search(column):
-        raise NotCarried(f"it is on the expression {column}, and not on a column")
-    given.drop(*_OF_THE_RUN)
-    is_warning = (given.text("severity") or "error").lower() == "warn"
-    labels = {
-        "name": given.text("name"),
-        "severity": "warning" if is_warning else None,
-        "description": given.text("description"),
-    }
-    where, limits = given.text("where"), {key: given.text(key) or "!=0" for key in ("error_if", "warn_if")}
-    values = scalars(given.need("values")) if kind == "accepted_values" else []
-    parent = (_table(given.name("to")), given.name("field")) if kind == "relationships" else ("", "")
-    if rest := given.rest():
-        raise NotCarried(f"its {', '.join(rest)} cannot be carried over")
-    check = _Check(builder, kind, column, values, parent, origin)
-    if is_warning or _ANY_FAILURE.fullmatch(limits["error_if"]):
-        check.add(limits["warn_if" if is_warning else "error_if"], where, labels)
-    else:
-        check.add(limits["error_if"], where, labels)
-        check.add(limits["warn_if"], where, {**labels, "severity": "warning"})
+def carry_generic_test(test: WrittenTest, kind: str) -> None:
+    given = test.given
+    if kind == "relationships" and EXPRESSION.search(test.column):
+        raise NotCarried(f"it is on the expression {test.column}, and not on a column")
+    values = scalars(given.need("values", "value_set")) if kind == "accepted_values" else []
+    parent = (table_named(given.name("to")), given.name("field")) if kind == "relationships" else ("", "")
+    test.require_all_taken()
+    check = _Check(test.builder, kind, test.column, values, parent, test.origin)
+    for severity, fails_if in test.limits.items():
+        check.add(fails_if, test.where, {"name": None, "severity": severity, **test.labels})
 
 
 class _Check:
@@ -96,7 +57,7 @@ class _Check:
             ),
         }
         shorthand, constraint = forms[kind]
-        if not _ANY_FAILURE.fullmatch(fails_if) or (kind == "unique" and where) or _EXPRESSION.search(column):
+        if not ANY_FAILURE.fullmatch(fails_if) or (kind == "unique" and where) or EXPRESSION.search(column):
             sql = f"SELECT NOT (count(*) {fails_if}) {self._failures(where)}"
             builder.add_rule(
                 "dataset_rules", {"name": f"{column}_{kind}", "sql": sql, **labels}, self._origin
@@ -113,7 +74,7 @@ class _Check:
 
     def _failures(self, where: str | None) -> str:
         """The rows that dbt counts: for `unique` and `accepted_values`, one for each value."""
-        column = f"({self._column})" if _EXPRESSION.search(self._column) else sql_name(self._column)
+        column = column_sql(self._column)
         present = f"{column} IS NOT NULL"
         if self._kind == "not_null":
             return from_source(where, f"{column} IS NULL")
@@ -123,12 +84,6 @@ class _Check:
             return rows_per_key([column], where, present, f"NOT {is_in(column, self._values)}")
         table, key = self._parent
         return from_source(where, f"NOT ({refers_to(self._builder, [self._column], table, [key])})")
-
-
-def _table(reference: str) -> str:
-    if not (found := _REFERENCE.search(reference)):
-        raise NotCarried(f"'{reference}' is neither ref() nor source()")
-    return found[1]
 
 
 def carry_constraint(builder: ContractBuilder, constraint: Entries, column: str | None, origin: str) -> None:
@@ -149,6 +104,6 @@ def carry_constraint(builder: ContractBuilder, constraint: Entries, column: str 
     elif kind == "unique":
         builder.add_rule("dataset_rules", {"unique": columns, "name": name}, origin)
     else:
-        table, keys = _table(constraint.name("to")), [str(one) for one in constraint.items("to_columns")]
+        table, keys = table_named(constraint.name("to")), [str(one) for one in constraint.items("to_columns")]
         add_reference(builder, columns, table, keys, origin)
     builder.leave_rest(constraint, origin)

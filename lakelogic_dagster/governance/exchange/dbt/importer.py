@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lakelogic_dagster.governance.exchange.contract_builder import ContractBuilder
-from lakelogic_dagster.governance.exchange.dbt.generic_tests import carry_constraint, carry_test, name_of_test
+from lakelogic_dagster.governance.exchange.dbt.data_tests import carry_test
+from lakelogic_dagster.governance.exchange.dbt.generic_tests import carry_constraint
+from lakelogic_dagster.governance.exchange.dbt.written_test import name_of_test
 from lakelogic_dagster.governance.exchange.entries import Entries, NotCarried
 from lakelogic_dagster.governance.exchange.foreign_types import longest_text, our_type, what_is_lost
 from lakelogic_dagster.governance.exchange.meta import carry_facts, says_personal
@@ -54,15 +56,20 @@ def carry_table(builder: ContractBuilder, written: Mapping[str, Any]) -> None:
     stated_types = config.section("column_types").rest()
     for name, datatype in stated_types.items():
         _set_type(builder, name, str(datatype))
+    meta = Entries(table.section("meta").rest() | config.section("meta").rest())
+    of_elementary = meta.section("elementary").rest() | config.section("elementary").rest()
+    checked = []
     for column in table.items("columns"):
         with builder.carrying("a column"):
-            _carry_column(builder, Entries(column))
-    _carry_checks(builder, table, None)
+            checked.append(_carry_column(builder, Entries(column)))
     with builder.carrying("freshness"):
         _carry_freshness(builder, table, config)
+    # A test may assume a type, so all that are stated come first.
+    for checked_column, checks in [*checked, (None, table)]:
+        _carry_checks(builder, checks, checked_column, of_elementary)
     builder.put("primary_key", config.items("unique_key"))
     builder.put("metadata.tags", table.items("tags") + config.items("tags"))
-    carry_facts(builder, Entries(table.section("meta").rest() | config.section("meta").rest()))
+    carry_facts(builder, meta)
     # A contract here is always enforced.
     config.drop("contract")
     for entries, what in ((table, "the table"), (config, "config"), (source, "its source")):
@@ -86,7 +93,8 @@ def _set_type(builder: ContractBuilder, name: str, written: str) -> None:
         field["max_length"] = length
 
 
-def _carry_column(builder: ContractBuilder, column: Entries) -> None:
+def _carry_column(builder: ContractBuilder, column: Entries) -> tuple[str, Entries]:
+    """Returns its name, with its tests and constraints."""
     name = column.name("name")
     config, parent = column.section("config"), name.partition(".")[0]
     meta = Entries(column.section("meta").rest() | config.section("meta").rest())
@@ -101,19 +109,22 @@ def _carry_column(builder: ContractBuilder, column: Entries) -> None:
         _set_type(builder, name, written)
     if description := _description(builder, column, f"the description of {name}"):
         field["description"] = description
-    _carry_checks(builder, column, name)
+    checks = Entries({key: column.take(key) for key in ("tests", "data_tests", "constraints")})
     column.drop("quote")
     rest = column.rest() | config.rest() | {f"meta.{key}": value for key, value in meta.rest().items()}
     builder.leave_rest(
         Entries({**rest, "tags": [tag for tag in tags if str(tag).lower() != "pii"]}), f"the column {name}"
     )
+    return name, checks
 
 
-def _carry_checks(builder: ContractBuilder, holder: Entries, column: str | None) -> None:
+def _carry_checks(
+    builder: ContractBuilder, holder: Entries, column: str | None, of_elementary: _Written
+) -> None:
     on = f" on {column}" if column else ""
     for test in holder.items("tests", "data_tests"):
         with builder.carrying(origin := name_of_test(test) + on):
-            carry_test(builder, test, column, origin)
+            carry_test(builder, test, column, origin, of_elementary)
     for constraint in holder.items("constraints"):
         kind = constraint.get("type") if isinstance(constraint, Mapping) else constraint
         with builder.carrying(origin := f"the constraint {kind}{on}"):
