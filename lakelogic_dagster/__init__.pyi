@@ -14,6 +14,7 @@ from .operations.apply.changes import apply_changes as apply_changes
 from .operations.apply.changes import plan_changes as plan_changes
 from .operations.erase.erase import erase as erase
 from .operations.loads import list_loads as list_loads
+from .operations.query import query_project as query_project
 from .operations.undo import undo_load as undo_load
 from .operations.why.why import why as why
 from .orchestration.assets import build_contract_assets as build_contract_assets

@@ -1,4 +1,4 @@
-"""The commands that look after tables."""
+"""The commands that read and look after tables."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,51 @@ import typer
 from lakelogic_dagster.cli.exit_codes import exit_codes
 
 commands = typer.Typer()
+
+
+@commands.command()
+def sql(
+    contract: Annotated[
+        Path,
+        typer.Option(help="A folder of contracts, or one of them. The lake is $LAKELOGIC_LAKE, else ./lake."),
+    ],
+    query: Annotated[str | None, typer.Argument(help="A SELECT. Without one, the tables are listed.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Save all rows as a .csv, .parquet, .jsonl or .json file.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many rows to show. JSON and files have all.")] = 50,
+    show_personal: Annotated[
+        bool, typer.Option("--show-personal", help="Do not hide what is made from personal columns.")
+    ] = False,
+    engine: Annotated[str | None, typer.Option(help="The engine. Default: duckdb.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
+) -> None:
+    """Query the project's tables and quarantines by their names. Writes nothing to the lake."""
+    from lakelogic_dagster.cli.output import query as shown
+    from lakelogic_dagster.cli.output import rows as files
+    from lakelogic_dagster.names import counted
+    from lakelogic_dagster.operations.open_project import OpenProject
+    from lakelogic_dagster.operations.query import QueryResult, project_tables, query_project
+
+    with exit_codes():
+        files.check([output] if output else [], ())
+        project = OpenProject.of(contract, {})
+        if query is None:
+            result = QueryResult(shown.tables(project_tables(project)), ())
+        else:
+            result = query_project(project, query, show_personal=show_personal, engine=engine)
+        if output:
+            files.save(result.rows, output)
+    if as_json:
+        typer.echo(shown.as_json_text(result.rows))
+    elif output:
+        typer.echo(f"Saved {counted(len(result.rows), 'row')} to {output}.")
+    else:
+        typer.echo("\n".join(shown.table(result.rows, limit)))
+    if result.hidden:
+        typer.echo(
+            f"Hidden as personal: {', '.join(result.hidden)}. Add --show-personal to see them.", err=True
+        )
 
 
 @commands.command()
