@@ -5,8 +5,10 @@ import json
 import logging
 import os
 import runpy
+import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,7 @@ def describe(name: str, good: dict[str, Any], held: int) -> str:
     outcome = f"{good['good_rows']:,} good + {good['quarantined_rows']:,} quarantined{removed}"
     reasons = [record.data for record in good["reasons"].records[:4]] if "reasons" in good else []
     lines = [f"{name}: {good['source_rows']:,} source{added} = {outcome} ({tables})"]
+    lines += [f"  Anomaly: {one}" for one in good["anomalies"]]
     return "\n".join([*lines, *(f"  {reason['rows']:>4,}  {reason['reason']}" for reason in reasons)])
 
 
@@ -41,12 +44,15 @@ def execute(job: dg.JobDefinition, config: dict[str, Any], **options: Any) -> di
     result = job.execute_in_process({**QUIET, **config}, instance(), raise_on_error=False, **options)
     if not result.success:
         sys.exit("The run failed. `make ui` shows why.")
-    return {
+    checks = result.get_asset_check_evaluations()
+    anomalies = [one.description for one in checks if one.check_name.endswith("anomaly") and not one.passed]
+    assets = {
         event.asset_key.to_user_string(): {
             key: one.value for key, one in event.materialization.metadata.items()
         }
         for event in result.get_asset_materialization_events()
     }
+    return {name: {**metadata, "anomalies": anomalies} for name, metadata in assets.items()}
 
 
 def materialize(defs: dg.Definitions, specs: list[dg.AssetSpec], day: str | None = None) -> None:
@@ -76,17 +82,30 @@ def replay(defs: dg.Definitions) -> None:
     )
 
 
+def show(query: str) -> None:
+    print(f'\n$ lakelogic sql --contract contracts "{query}"', flush=True)
+    command = [sys.executable, "-m", "lakelogic_dagster", "sql", "--contract", "contracts", query]
+    subprocess.run(command, cwd=ROOT, env={**os.environ, "LAKELOGIC_LAKE": "lake"}, check=True)
+
+
 def main() -> None:
     defs = runpy.run_path(str(ROOT / "definitions.py"))["defs"]
     runnable = defs.resolve_asset_graph().materializable_asset_keys
     specs = [spec for spec in defs.resolve_all_asset_specs() if spec.key in runnable]
     bronze = [spec for spec in specs if spec.group_name == "bronze"]
-    daily = [spec for spec in specs if spec.partitions_def]
+    monthly = [spec for spec in specs if spec.key.path[-1].startswith("gold_monthly")]
+    daily = defaultdict(list)
+    for spec in (spec for spec in specs if spec.partitions_def):
+        daily[spec.partitions_def].append(spec)
     materialize(defs, bronze)
     replay(defs)
-    materialize(defs, [spec for spec in specs if spec not in bronze + daily])
-    for day in daily[0].partitions_def.get_partition_keys():
-        materialize(defs, daily, day)
+    materialize(defs, [spec for spec in specs if not spec.partitions_def and spec not in bronze + monthly])
+    for days, together in daily.items():
+        for day in days.get_partition_keys():
+            materialize(defs, together, day)
+    materialize(defs, monthly)
+    show("SELECT name, plan, effective_from, is_current FROM gold_account_history ORDER BY ALL")
+    show("SELECT * FROM gold_monthly_revenue ORDER BY month, plan")
     print("\nRun `make ui` to see these runs in Dagster.")
 
 

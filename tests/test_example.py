@@ -30,5 +30,7 @@ def test_the_demo_runs_without_warnings_and_a_second_run_doubles_nothing(monkeyp
     assert "2 corrected (2 released, 8 still active)" in printed
     assert len({row["day"] for row in table("gold_daily_revenue")}) == 3
     assert sum(not row["is_current"] for row in table("gold_customer_history")) == 4
+    assert sum(not row["is_current"] for row in table("gold_account_history")) == 2
+    assert printed.count("Anomaly: ") == 1 and "2025-04-01  plus" in printed
     runpy.run_path("scripts/demo.py")["main"]()
     assert sizes() == first
