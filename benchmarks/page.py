@@ -44,7 +44,10 @@ def tables_of(section: Figures) -> str:
 
 
 def _lines(table: Figures) -> Iterator[str]:
-    rows = [row for run in table["runs"] for row in _rows(run, shows_written=table["shows_written"])]
+    if "rows" in table:
+        rows = [dict(zip(table["rows"][0], row, strict=True)) for row in table["rows"][1:]]
+    else:
+        rows = [row for run in table["runs"] for row in _rows(run, shows_written=table["shows_written"])]
     headings = [heading for heading in rows[0] if any(row.get(heading) for row in rows)]
     yield f"| {' | '.join(headings)} |"
     yield "|---" * len(headings) + "|"

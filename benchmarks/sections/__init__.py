@@ -2,11 +2,13 @@
 
 from benchmarks.section import Section
 from benchmarks.sections import (
+    anomalies,
     authoring,
     copies,
     growth,
     inputs,
     operating,
+    over_time,
     peers,
     shortcuts,
     startup,
@@ -26,6 +28,9 @@ SECTIONS = {
     "increments": Section(writes.increments, size=10_000, rounds=3),
     "ageing": Section(writes.ageing, size=1_000, rounds=3),
     "operating": Section(operating.tables, size=1_000, rounds=3),
+    "as-of": Section(over_time.as_of_joins, size=5_000_000, rounds=2),
+    "zones": Section(over_time.time_zones, size=2_000_000, rounds=2),
+    "anomalies": anomalies.Anomalies(),
     "startup": Section(startup.small_runs, size=6, rounds=11),
     "definitions": Section(startup.definitions, size=200, rounds=5),
     "authoring": Section(authoring.tables, size=1_000_000, rounds=3),
