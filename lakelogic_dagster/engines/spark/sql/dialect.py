@@ -6,7 +6,6 @@ from typing import Any
 from lakelogic_dagster.datatypes import FLOAT, INT64, DataType, Kind, list_of
 from lakelogic_dagster.engines.spark.sql import aggregates, json_text, lambdas, literals, text
 from lakelogic_dagster.engines.spark.sql.merge_projections import merged
-from lakelogic_dagster.engines.spark.sql.prune_columns import pruned
 from lakelogic_dagster.engines.sql_writer import (
     ELEMENT,
     STANDARD_LOWERINGS,
@@ -137,7 +136,7 @@ class _SparkWriter(SqlWriter):
     aggregates: Mapping[str, str] = {}
 
     def query(self, relation: Relation) -> str:
-        return self.select(pruned(merged(prepared(relation, self.lowerings, is_rare))))
+        return self.select(merged(prepared(relation, self.lowerings, is_rare)))
 
     def type_name(self, datatype: DataType) -> str:
         return literals.type_name(datatype)
