@@ -18,7 +18,9 @@ def _table(title: str, usual: Contender, *shortcuts: str) -> Table:
 
 
 def _run(data: Orders, engine: str = "polars", **options: int) -> Contender:
-    return data.contract(_WITH_ALL, engine, digests=True, **options)
+    run = data.contract(_WITH_ALL, engine, digests=True, **options)
+    # A JVM's first large run is mostly its compiler's work, which would hide the difference.
+    return replace(run, warm_up={}) if engine == "spark" else run
 
 
 def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
