@@ -23,7 +23,7 @@ _REAL = {
 
 def _simulated(seed: int, noise: float, growth: float, week: Sequence[float]) -> list[Point]:
     # The method was tuned on other seeds.
-    draw = random.Random(1_000 + seed)
+    draw = random.Random(2_000 + seed)
     days = range(start := draw.randrange(7), start + _DAYS)
     return [
         Point(round(1_000 * week[day % 7] * math.exp(growth * day + draw.gauss(0, noise))), day % 7)

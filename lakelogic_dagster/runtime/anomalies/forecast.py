@@ -76,12 +76,13 @@ def scale_of(points: Sequence[Point]) -> Scale:
 def expected_ranges(points: Sequence[Point], scale: Scale) -> list[Expected | None]:
     """For each point, from those before it. None for those that are only learned from."""
     found: list[Expected | None] = [None] * min(len(points), LOADS_TO_LEARN)
-    if len(points) > LOADS_TO_LEARN:
-        model = _Model(points[:LOADS_TO_LEARN], scale)
-        for position in range(LOADS_TO_LEARN, len(points)):
-            found.append(model.expected(position, points[position]))
-            for shifted in model.learn(position, points[position]):
-                found[shifted] = (old := found[shifted]) and replace(old, is_new_level=True)
+    model: _Model | None = None
+    for position, point in enumerate(points[LOADS_TO_LEARN:], LOADS_TO_LEARN):
+        if model is None or model.is_lost:
+            model = _Model(points[position - LOADS_TO_LEARN : position], position - LOADS_TO_LEARN, scale)
+        found.append(model.expected(position, point))
+        for shifted in model.learn(position, point):
+            found[shifted] = (old := found[shifted]) and replace(old, is_new_level=True)
     return found
 
 
@@ -96,9 +97,9 @@ class _Anomaly:
 class _Model:
     """A level with a trend, an effect for each weekday, and the size of the usual error."""
 
-    def __init__(self, first: Sequence[Point], scale: Scale) -> None:
+    def __init__(self, first: Sequence[Point], start: int, scale: Scale) -> None:
         self._scale = scale
-        self._levels = deque(enumerate(scale.to(point.value) for point in first), _TREND)
+        self._levels = deque(enumerate((scale.to(point.value) for point in first), start), _TREND)
         self._effects = defaultdict[int, deque[float]](lambda: deque(maxlen=_WEEKS))
         self._has_weekdays = len({point.weekday for point in first}) > 1
         errors = [y - self._level_at(position) for position, y in self._levels]
@@ -116,6 +117,12 @@ class _Model:
         )
         self._streak: list[_Anomaly] = []
         self._weekday_streaks = defaultdict[int, list[_Anomaly]](list)
+        self._were_anomalies = deque[bool](maxlen=_TREND)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it is wrong so often that it had better start again from the latest loads."""
+        return sum(self._were_anomalies) >= 2 * LOADS_TO_SHIFT
 
     def _level_at(self, position: int) -> float:
         levels = list(self._levels)
@@ -125,6 +132,9 @@ class _Model:
             trend = min(trend, _slope(levels, 1), key=abs)
         # The fewer the loads, the better a trend must explain them.
         allowed = _spread([y for _, y in levels]) * _TREND_GAIN * len(levels) / _TREND
+        if self._has_weekdays and len(levels) <= LOADS_TO_LEARN:
+            # One week can hardly tell a trend from the effects of its days.
+            allowed /= 2
         if _spread([y - trend * at for at, y in levels]) > allowed:
             trend = 0
         return median(y + trend * (position - at) for at, y in levels[-_LEVEL:])
@@ -159,7 +169,8 @@ class _Model:
         y, weekday = self._scale.to(point.value), point.weekday
         centre = min(self._centres(position, weekday), key=lambda one: abs(y - one))
         level, error = self._level_at(position), y - centre
-        if self.expected(position, point).allows(point.value):
+        self._were_anomalies.append(not self.expected(position, point).allows(point.value))
+        if not self._were_anomalies[-1]:
             # Anomalies that keep coming between ordinary loads are noise that was underrated.
             self._errors.extend([self._margin(centre, point) / 2] * bool(self._streak))
             self._errors.append(abs(error))

@@ -35,6 +35,14 @@ def test_a_weekend_is_usual_only_on_a_weekend():
     assert alarms([*WEEK * 3, 400, *WEEK[1:5], 1000, 300], daily=True) == [21, 26]
 
 
+def test_a_week_that_falls_from_monday_to_sunday_is_no_trend():
+    assert alarms([1149, 1100, 997, 1056, 874, 526, 432] * 6, daily=True) == []
+
+
+def test_a_rule_that_is_wrong_again_and_again_starts_afresh():
+    assert max(alarms([1400, 1150, 950, 780, 640, 525, 430] * 8, daily=True)) < 28
+
+
 def test_a_weekday_that_changes_for_good_stops_alarming():
     assert alarms(USUAL * 4 + [*USUAL[:6], 200] * 5, daily=True) == [34, 41]
 
