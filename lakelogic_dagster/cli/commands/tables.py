@@ -48,7 +48,7 @@ def sql(
     elif output:
         typer.echo(f"Saved {counted(len(result.rows), 'row')} to {output}.")
     else:
-        typer.echo("\n".join(shown.table(result.rows, limit)))
+        typer.echo("\n".join(shown.table(result.rows, limit, is_whole=query is None)))
     if result.hidden:
         typer.echo(
             f"Hidden as personal: {', '.join(result.hidden)}. Add --show-personal to see them.", err=True

@@ -1,6 +1,7 @@
 """What `sql` prints."""
 
 import datetime
+import sys
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
@@ -14,10 +15,11 @@ from lakelogic_dagster.sources.values.python_values import as_json, as_text
 _WIDEST = 80
 
 
-def table(rows: pa.Table, limit: int) -> Iterator[str]:
-    columns = []
+def table(rows: pa.Table, limit: int, *, is_whole: bool = False) -> Iterator[str]:
+    """With `is_whole`, no cell is shortened."""
+    columns, widest = [], sys.maxsize if is_whole else _WIDEST
     for name, column in zip(rows.column_names, rows.slice(0, limit).columns, strict=True):
-        cells = [_cell(name), *map(_cell, _values(column))]
+        cells = [_cell(value, widest) for value in (name, *_values(column))]
         width, is_number = max(map(cell_len, cells)), from_arrow(column.type).is_number
         gaps = (" " * (width - cell_len(cell)) for cell in cells)
         header, *lines = (
@@ -51,10 +53,10 @@ def _values(column: pa.ChunkedArray) -> list[object]:
     return values
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, widest: int) -> str:
     if isinstance(value, datetime.datetime):
         value = value.replace(tzinfo=None)
     text = "NULL" if value is None else as_text(value) or str(value)
     # A terminal would obey the control characters in a value.
-    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[: _WIDEST + 1])
-    return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 1]}…"
+    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[: widest + 1])
+    return text if len(text) <= widest else f"{text[: widest - 1]}…"

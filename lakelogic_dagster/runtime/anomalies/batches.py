@@ -35,8 +35,31 @@ def checked_load(plan: LoadPlan, after: Ledger, report: Report) -> tuple[Report,
     numbers = (one.entry.number for one in plan.read if one.entry.parent is None)
     read = [marked(after.entries[number]) for number in numbers]
     after = after.with_entries(read) if read else after
-    if request.operation or not read or not has_anomaly_rules(request.contract):
+    if request.operation or not has_anomaly_rules(request.contract):
         return without_anomaly_rules(report), after
+    if not read:
+        if (
+            plan.read
+            or not (request.partition and report.dataset_rules)
+            or after.of_partition(request.partition)
+        ):
+            return without_anomaly_rules(report), after
+        # A partition for which nothing arrived has no delivery, and is compared as one of no rows.
+        nothing = LedgerEntry(
+            plan.first_number,
+            "",
+            "",
+            "",
+            request.run_id,
+            0,
+            partition=request.partition,
+            good=0,
+            quarantined=0,
+        )
+        check = AnomalyCheck(
+            request.contract, after, [nothing], after.with_entries([nothing]), reads_all=True
+        )
+        return check.judged(report)[0], after
     return AnomalyCheck(request.contract, plan.ledger, read, after, reads_all=reads_all).judged(report)
 
 

@@ -61,6 +61,13 @@ SHARES = Scale(
 )
 _POSITIVE = Scale(lambda value: math.log(max(value, 1e-300)), lambda y: _exp(y), lambda *_: _LEAST_CHANGE)
 _ANY_NUMBER = Scale(float, float, lambda y, _: abs(y) * _LEAST_CHANGE)
+_TOTALS = replace(_ANY_NUMBER, back=lambda y: max(y, 0))
+
+
+def _is_running_total(points: Sequence[Point]) -> bool:
+    """As the size of a young table is. It grows by an amount, and not by a factor."""
+    values = [point.value for point in points]
+    return len(values) == LOADS_TO_LEARN and values == sorted(values) and 0 < 1.5 * values[0] <= values[-3]
 
 
 def _exp(value: float) -> float:
@@ -76,6 +83,8 @@ def scale_of(points: Sequence[Point]) -> Scale:
 def expected_ranges(points: Sequence[Point], scale: Scale) -> list[Expected | None]:
     """For each point, from those before it. None for those that are only learned from."""
     found: list[Expected | None] = [None] * min(len(points), LOADS_TO_LEARN)
+    if scale is not SHARES and _is_running_total(points[:LOADS_TO_LEARN]):
+        scale = _TOTALS
     model: _Model | None = None
     for position, point in enumerate(points[LOADS_TO_LEARN:], LOADS_TO_LEARN):
         if model is None or model.is_lost:
@@ -132,7 +141,7 @@ class _Model:
             trend = min(trend, _slope(levels, 1), key=abs)
         # The fewer the loads, the better a trend must explain them.
         allowed = _spread([y for _, y in levels]) * _TREND_GAIN * len(levels) / _TREND
-        if self._has_weekdays and len(levels) <= LOADS_TO_LEARN:
+        if self._has_weekdays and len(levels) <= LOADS_TO_LEARN and self._scale is not _TOTALS:
             # One week can hardly tell a trend from the effects of its days.
             allowed /= 2
         if _spread([y - trend * at for at, y in levels]) > allowed:

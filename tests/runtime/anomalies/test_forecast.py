@@ -1,5 +1,7 @@
 """What is expected of a series of loads. The benchmark measures how often that is right."""
 
+import itertools
+
 import pytest
 
 from lakelogic_dagster.runtime.anomalies.forecast import COUNTS, SHARES, Point, expected_ranges, scale_of
@@ -41,6 +43,14 @@ def test_a_week_that_falls_from_monday_to_sunday_is_no_trend():
 
 def test_a_rule_that_is_wrong_again_and_again_starts_afresh():
     assert max(alarms([1400, 1150, 950, 780, 640, 525, 430] * 8, daily=True)) < 28
+
+
+@pytest.mark.parametrize("daily", [False, True])
+@pytest.mark.parametrize("start", range(7))
+def test_a_running_total_may_grow_but_not_halve(start, daily):
+    totals = list(itertools.accumulate((WEEK * 4)[start : start + 20]))
+
+    assert alarms([*totals, totals[-1] // 2], daily=daily) == [20]
 
 
 def test_a_weekday_that_changes_for_good_stops_alarming():

@@ -193,6 +193,17 @@ def test_partitions_in_any_order():
 
 
 @pytest.mark.slow
+def test_a_partition_for_which_nothing_arrived():
+    source = {**LANDING, "partition": {"format": "%Y-%m-%d", "start_date": str(MONDAY)}}
+    table = Table(source=source, **watching("good_rows"))
+    for day in range(1, 8):
+        land("a", *(f"{next(IDS)},5" for _ in range(40)), folder=f"in/2024-01-0{day}")
+        table.run(partition=f"2024-01-0{day}")
+
+    assert table.run(partition="2024-01-08").rules_passed == [False] and "good rows is 0" in said(table)
+
+
+@pytest.mark.slow
 def test_the_check_in_dagster_shows_the_range_and_stays_failed_without_new_input():
     table = learned(Table(**watching("good_rows")))
     arrive(14, 4)
