@@ -144,16 +144,16 @@ def test_a_run_launched_in_the_ui_shows_its_counts_and_a_failed_check(address, p
 
 def test_a_row_is_corrected_and_a_load_is_undone_without_a_terminal(address, page):
     page.goto(f"{address}/assets/bronze_orders_quarantine")
-    metadata(page, "sample").locator("tbody tr").filter(has_text="12.50 each").first.get_by_role(
-        "link"
-    ).click()
+    page.get_by_text("Columns", exact=True).click()
+    metadata(page, "sample").get_by_text("Show Markdown").click()
+    page.get_by_role("dialog").locator("tbody tr").filter(has_text="12.50 each").get_by_role("link").click()
     edit_config(page, "12.50 each", "'12.75'")
     launched(page, address, "Launch Run")
     page.goto(f"{address}/assets/bronze_orders_quarantine")
     expect(metadata(page, "released_or_discarded").locator("tbody tr").first).to_contain_text("1released")
 
     page.goto(f"{address}/assets/bronze_orders")
-    metadata(page, "latest_loads").get_by_role("link", name="undo").first.click()
+    metadata(page, "jobs").get_by_role("link", name="Undo a load").click()
     edit_config(page, "''", "sent in error")
     launched(page, address, "Launch Run")
     page.goto(f"{address}/assets/bronze_orders")

@@ -1,7 +1,7 @@
 """The jobs that undo, apply and erase, and what the assets' pages show afterwards."""
 
 import re
-from urllib.parse import unquote
+from urllib.parse import unquote_plus
 
 import dagster as dg
 import pytest
@@ -37,7 +37,7 @@ def follow(defs, instance, markdown, text, edit=None):
     job, config = re.search(
         rf"\[{text}\]\(\.\./guess/(\w+)/playground/setup\?config=(.*?)\)", markdown
     ).groups()
-    config = yaml.safe_load((edit or str)(unquote(config)))
+    config = yaml.safe_load((edit or str)(unquote_plus(config)))
     return defs.resolve_job_def(job).execute_in_process(
         {**QUIET, **config}, raise_on_error=False, instance=instance
     )
@@ -46,6 +46,11 @@ def follow(defs, instance, markdown, text, edit=None):
 def shown(instance, asset="sample"):
     event = instance.get_latest_materialization_event(dg.AssetKey(asset)).asset_materialization
     return {name: one.value for name, one in event.metadata.items()}
+
+
+def loads(instance):
+    names = ("delivery", "source", "state", "good", "quarantined")
+    return [tuple(map(one.data.get, names)) for one in shown(instance)["latest_loads"].records]
 
 
 def checks(result):
@@ -63,15 +68,15 @@ def test_a_load_is_undone_from_the_assets_page_and_counts_checks_and_downstream_
         land(name, *records)
         loaded = launch(defs, instance=instance)
     assert not loaded.checks["sample", "positive"].passed
-    assert re.search(r"\| 2 \| b.csv \| .* \| 1 \| 1 \| in force \|", shown(instance)["latest_loads"])
+    assert loads(instance) == [(2, "b.csv", "in force", "1", "1"), (1, "a.csv", "in force", "1", "0")]
     idle = dg.evaluate_automation_conditions(defs, instance)
 
-    assert "Give a reason" in failure(follow(defs, instance, shown(instance)["latest_loads"], "undo"))
+    assert "Give a reason" in failure(follow(defs, instance, shown(instance)["jobs"], "Undo a load"))
     done = follow(
-        defs, instance, shown(instance)["latest_loads"], "undo", lambda one: one.replace("''", "bad")
+        defs, instance, shown(instance)["jobs"], "Undo a load", lambda one: one.replace("''", "bad")
     )
     assert [shown(instance, one)["dagster/row_count"] for one in ("sample", "sample_quarantine")] == [1, 0]
-    assert "| undone |" in shown(instance)["latest_loads"]
+    assert loads(instance)[0][2] == "undone"
     assert checks(done)["positive"].passed and checks(done)["up_to_date"].passed
     due = dg.evaluate_automation_conditions(defs, instance, cursor=idle.cursor)
     assert due.get_num_requested(dg.AssetKey("below")) == 1
@@ -90,6 +95,16 @@ def test_a_check_keeps_failing_while_its_rows_are_there(instance):
     assert checks(start(defs, instance, "undo", contract="sample", source="a.csv", reason="x"))[
         "positive"
     ].passed
+
+
+def test_a_gate_stays_as_the_latest_run_left_it(instance):
+    defs = definitions(orders(quarantine={"max_ratio": 0.5}))
+    for name, record in {"a": "1,5", "b": "2,5", "c": "3,-5"}.items():
+        land(name, record)
+        gate = launch(defs, instance=instance).checks["sample", "gate"]
+        if name != "a":
+            undone = start(defs, instance, "undo", contract="sample", delivery=1 + (name == "c"), reason="x")
+            assert checks(undone)["gate"].passed == gate.passed == (name == "b")
 
 
 def test_a_failed_up_to_date_names_the_job_that_mends_it(instance):
@@ -147,10 +162,10 @@ def test_a_row_is_corrected_from_the_quarantines_page_which_then_says_what_becam
     (line,) = (
         one for one in shown(instance, "sample_quarantine")["sample"].splitlines() if "positive" in one
     )
-    assert "example.com" not in unquote(line)
-    personal = follow(defs, instance, line, r"\w+", lambda one: one.replace("amount:", "email:"))
+    assert "example.com" not in unquote_plus(line)
+    personal = follow(defs, instance, line, r"[\w-]+", lambda one: one.replace("amount:", "email:"))
     assert "'email' is personal" in failure(personal)
-    assert follow(defs, instance, line, r"\w+", lambda one: one.replace("'-1'", "'5'")).success
+    assert follow(defs, instance, line, r"[\w-]+", lambda one: one.replace("'-1'", "'5'")).success
     assert published("amount") == [5]
 
     def edit(config):

@@ -154,7 +154,7 @@ def test_the_sample_is_capped_and_shows_each_kind_of_failure():
     contract = landed("id\n" + "-1\n" * 50 + "x\n", {"id": "integer"}, {"positive": "id > 0"})
     sample = sample_of(contract, sample_rows=3)
     assert (sample.count("| positive |"), sample.count("Type Mismatch")) == (2, 1)
-    assert sample.endswith("The newest 3 of 51 active.")
+    assert sample.splitlines()[-1].startswith("The newest 3 of 51 active.")
     write("landing/b.csv", "id\n-2\n")
     assert sample_of(contract, sample_rows=0) is None
 
@@ -162,7 +162,7 @@ def test_the_sample_is_capped_and_shows_each_kind_of_failure():
 def test_data_stays_text_in_the_sample():
     cells = ["![x](/a.png)", "<b>a|b</b>", "see https://example.com/a\\|b `c`", "a" * 500]
     sample = sample_of(landed("text\n" + "\n".join(cells[::-1]), {"text": "string"}, {"never": "text = ''"}))
-    assert [line.split(" | ")[1] for line in sample.splitlines()[2:6]] == [
+    assert [line.split(" | ")[2] for line in sample.splitlines()[2:6]] == [
         r"\!\[x\](/a.png)",
         r"\<b\>a\|b\</b\>",
         r"`` see https://example.com/a\\\|b `c` ``",

@@ -28,6 +28,7 @@ from lakelogic_dagster.runtime.report.report import Report
 from lakelogic_dagster.runtime.run_outcome import RunOutcome
 from lakelogic_dagster.storage.lake import Targets
 from lakelogic_dagster.storage.ledger import manifests
+from lakelogic_dagster.storage.ledger.run_history import recent_runs
 from lakelogic_dagster.storage.quarantine.stats import quarantine_stats
 
 
@@ -163,10 +164,18 @@ class JobRun:
         else:
             last = LastBatch.recalled(targets.good, partition)
             active = quarantine_stats(targets.quarantine.open()).reasons if one.quarantine_key else ()
-            runs = (entry.run[:8] for entry in ledger.of_partition(partition))
-            last = checks.without_rows_gone(last, active, is_gone=not any(run in last.run for run in runs))
+            in_force = (entry.run[:8] for entry in ledger.of_partition(partition))
+            last = checks.without_rows_gone(
+                last, active, is_gone=not any(run in last.run for run in in_force)
+            )
             results = {result.check_name: result for result in checks.repeated(last)}
         last.keep(targets.good, partition)
         state = checks.up_to_date(list(problems_of(contract, fingerprint(contract), ledger)))
-        for result in (results | {state.check_name: state}).values():
+        results[state.check_name] = state
+        if partition is None:
+            # After a materialization, the UI shows a check without a new result as not evaluated.
+            is_open = all(run.published for run in recent_runs(targets.good, 1))
+            gate = checks.gate("" if is_open else "The latest run closed a gate.")
+            results[gate.check_name] = gate
+        for result in results.values():
             report_check(self.context, result, partition if has_partitions else None)

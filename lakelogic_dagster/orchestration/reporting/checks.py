@@ -122,8 +122,10 @@ class AssetChecks:
         yield from level_results(report, self._asset)
         if report.problems is not None:
             yield self.up_to_date(report.problems)
-        headline = " ".join(report.gates) + place if report.gates else "No gate is closed."
-        yield self._result(GATE, not report.gates, headline, {}, is_error=True)
+        yield self.gate(" ".join(report.gates) + place if report.gates else "")
+
+    def gate(self, why_closed: str) -> dg.AssetCheckResult:
+        return self._result(GATE, not why_closed, why_closed or "No gate is closed.", {}, is_error=True)
 
     def up_to_date(self, problems: Sequence[str]) -> dg.AssetCheckResult:
         headline, metadata = " ".join(problems) or "Nothing waits for a decision.", {}

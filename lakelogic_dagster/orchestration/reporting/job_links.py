@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote_plus
 
 import dagster as dg
 import yaml
@@ -39,7 +39,7 @@ class JobLinks:
             return text
         named = self.graph.options.named
         given = {"ops": {named(names.op): {"config": {"contract": self.contract.name, **config}}}}
-        query = quote(yaml.safe_dump(given, sort_keys=False, allow_unicode=True), safe="")
+        query = quote_plus(yaml.safe_dump(given, sort_keys=False, allow_unicode=True), safe=":")
         # From the asset's page, as the UI may be served under a path that a run does not know.
         root = "../" * len(self.page.path)
         return markdown.Link(text, f"{root}guess/{named(names.job)}/playground/setup?config={query}")

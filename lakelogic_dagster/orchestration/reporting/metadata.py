@@ -9,7 +9,6 @@ import dagster as dg
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.operations.loads import IN_FORCE, history_of
 from lakelogic_dagster.operations.quarantine.privacy import discreet_text
-from lakelogic_dagster.orchestration import markdown
 from lakelogic_dagster.orchestration.graph.asset_graph import AssetGraph
 from lakelogic_dagster.orchestration.graph.column_schema import (
     column_lineage,
@@ -27,7 +26,7 @@ from lakelogic_dagster.storage.ledger import manifests
 from lakelogic_dagster.storage.quarantine.stats import QuarantineStats, quarantine_stats
 from lakelogic_dagster.storage.tables.table import Table
 
-_LATEST_LOADS, _MOST_REASONS = 10, 20
+_LATEST_LOADS, _MOST_REASONS = 8, 20
 
 
 def good_metadata(
@@ -60,22 +59,20 @@ def _latest_loads(links: JobLinks, table: Table) -> dict[str, Any]:
     if not (loads := history_of(links.contract.name, manifests.read(table)).loads):
         return {}
     latest = loads[::-1][:_LATEST_LOADS]
-    rows = [
-        [
-            str(one.delivery),
+    rows = (
+        (
+            one.delivery,
             discreet_text(one.source.rpartition("/")[2]),
-            one.loaded_at[:16].replace("T", " "),
-            *("" if count is None else f"{count:,}" for count in (one.good, one.quarantined)),
             one.state,
-            links.to(UNDO, "undo", delivery=one.delivery, reason="")
-            if one.state == IN_FORCE and links.graph.has_jobs
-            else "",
-        ]
+            *("" if count is None else f"{count:,}" for count in (one.good, one.quarantined)),
+            one.loaded_at[:16].replace("T", " "),
+        )
         for one in latest
-    ]
-    header = ["Delivery", "Source", "Loaded (UTC)", "Good", "Quarantined", "State", ""]
-    note = f"The latest {len(latest):,} of {len(loads):,}." if len(loads) > len(latest) else ""
-    return {"latest_loads": markdown.table(header, rows, note)}
+    )
+    names = ["delivery", "source", "state", "good", "quarantined", "loaded (UTC)"]
+    newest = next((one.delivery for one in latest if one.state == IN_FORCE), None)
+    undo = links.row({"Undo a load": (UNDO, {"delivery": newest, "reason": ""})}) if newest else {}
+    return {"latest_loads": records(names, rows), **undo}
 
 
 def quarantine_metadata(

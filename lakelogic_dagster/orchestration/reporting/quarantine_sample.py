@@ -52,10 +52,10 @@ def sample(
     given = [(_cells(row, shown, with_unread=with_unread), row[ERRORS_COLUMN]) for row in rows]
     lines = [
         [
+            links.to(REPLAY, row[ID_COLUMN], values={row[ID_COLUMN]: _to_correct(contract, row, cells)}),
             _cut("; ".join(heading(reason, rules) for reason in row[ERRORS_COLUMN]), 2 * _CELL_LENGTH),
             *(_cut(value, _CELL_LENGTH) for value in cells.values()),
             f"{row[SOURCE_COLUMN].rpartition('/')[2]}:{row[ROW_COLUMN]}" if row[SOURCE_COLUMN] else "",
-            links.to(REPLAY, row[ID_COLUMN], values={row[ID_COLUMN]: _to_correct(contract, row, cells)}),
         ]
         for row, cells in zip(rows, discreet_rows(contract, given, personal), strict=True)
     ]
@@ -63,7 +63,7 @@ def sample(
     note += " Click a row id to correct and replay that row." * links.graph.has_jobs
     if hidden := [discreet_name(name) for name in own if name not in declared]:
         note += f" Hidden, as they are personal or undeclared: {', '.join(hidden[:_COLUMNS])}."
-    return markdown.table(["Reasons", *shown, "Record", "Row id"], lines, note)
+    return markdown.table(["Row id", "Reasons", *shown, "Record"], lines, note)
 
 
 def _cells(row: Mapping[str, Any], shown: Sequence[str], *, with_unread: bool) -> dict[str, Any]:

@@ -52,7 +52,9 @@ def is_gone(operation):
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_a_killed_operation_is_finished_by_the_same_command(operation, table_format, strategy, in_processes):
     scene = before(operation, table_format, strategy)
-    for step in range(len(scene.steps)):
+    commits = [at for at, name in enumerate(scene.steps) if name.startswith(("create_", "_keep", "replace"))]
+    beside = {at + after for at in commits for after in (0, 1)}
+    for step in (at for at in range(len(scene.steps)) if IS_LONG or at in beside):
         scene.restore()
         assert in_processes(scene.job("polars", killed_at=step)) == [-signal.SIGKILL]
         assert scene.good() in (scene.before[0], scene.after[0]), f"before step {step} of {scene.steps}"
