@@ -45,8 +45,7 @@ def test_the_sample_shows_harmless_fields_of_rows_that_the_command_line_loaded()
         landed("id,mail\n-7,a@example.com\n", {"id": "integer", "mail": PII}, {"odd": "id > 0"})
     )
     DataProcessor("contracts/sample.yaml").run_source(materialize=True)
-    (event,) = launch(defs).result.asset_materializations_for_node("sample")[-1:]
-    shown = event.metadata["sample"].value
+    shown = launch(defs).assets["sample_quarantine"]["sample"]
     assert "7" in shown and "undeclared: mail" in shown and "example" not in shown
 
 
