@@ -21,12 +21,16 @@ from lakelogic_dagster.runtime.inputs import find_inputs
 from lakelogic_dagster.runtime.links import find_links
 from lakelogic_dagster.runtime.run import Progress, Run
 from lakelogic_dagster.runtime.run_outcome import RunOutcome
+from lakelogic_dagster.runtime.table_operation import TableOperation
 from lakelogic_dagster.sources.databases import ConnectDuckDB
 from lakelogic_dagster.sources.inputs import Input
+from lakelogic_dagster.storage.commit.committer import Committer
 from lakelogic_dagster.storage.lake import Lake, Targets
 from lakelogic_dagster.storage.ledger import manifests
-from lakelogic_dagster.storage.ledger.ledger import Ledger
+from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
 from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
+from lakelogic_dagster.storage.staging import staging_for
+from lakelogic_dagster.storage.tables.file_queries import FileQueries
 
 # Is told of each commit: its contract, its partition, and the load if it was one.
 OnChange = Callable[[Contract, str | None, RunOutcome | None], None]
@@ -116,6 +120,15 @@ class OpenProject:
                 found += find_inputs(contract, self.project, self.lake, path)
         return found
 
+    def has_file(self, contract: Contract, entry: LedgerEntry) -> bool:
+        """Whether there is still a file under the name of that delivery."""
+        if Path(entry.name).is_file():
+            return True
+        found = self.inputs(contract, entry.partition)
+        names = (one.name for one in (*found, *(one for one, _ in found.passed_over)))
+        ledger = self.ledger(contract)
+        return any(one.number == entry.number for name in names for one in ledger.history_of(name))
+
     def report_progress(self, doing: str) -> None:
         if self.progress:
             self.progress(0, doing)
@@ -143,6 +156,18 @@ class OpenProject:
                 partition_key=partition,
                 full_refresh=full_refresh,
             )
+
+    @contextlib.contextmanager
+    def rewriting(self, contract: Contract) -> Iterator[tuple[Run, Committer, FileQueries]]:
+        """For a change to stored rows that is no load."""
+        targets = self.targets(contract)
+        with (
+            self.run(contract, has_links=False) as run,
+            targets.exclusive(),
+            staging_for(targets.good) as staging,
+        ):
+            committer, _ = TableOperation(run, targets).opened(recovers=True)
+            yield run, committer, FileQueries(run.engine, staging.scratch)
 
 
 def checked_reason(reason: str, operation: str) -> str:

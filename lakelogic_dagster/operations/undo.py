@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Unpack
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.errors import GateError
+from lakelogic_dagster.errors import GateError, LakeLogicError
 from lakelogic_dagster.names import counted, some_of
 from lakelogic_dagster.operations.delivery_selection import chosen_deliveries
 from lakelogic_dagster.operations.loads import LoadedDelivery, described
@@ -17,13 +17,11 @@ from lakelogic_dagster.plan.loading import ContractLike
 from lakelogic_dagster.runtime.table_operation import PreparedLoad, TableOperation, retried
 from lakelogic_dagster.storage.commit.committer import Committer
 from lakelogic_dagster.storage.commit.rewrite import RowRewrite
-from lakelogic_dagster.storage.ledger.ledger import LedgerEntry
+from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
 from lakelogic_dagster.storage.planner import read_again
 from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 from lakelogic_dagster.storage.planner.load_plan import LoadPlan, LoadRequest
 from lakelogic_dagster.storage.planner.planner import completed
-from lakelogic_dagster.storage.staging import staging_for
-from lakelogic_dagster.storage.tables.file_queries import FileQueries
 
 
 @dataclass
@@ -41,6 +39,8 @@ class UndoReport:
     rows_brought_back: int = 0
     # The tables that follow on their next run.
     downstream: list[str] = field(default_factory=list)
+    # What cannot be had back.
+    warnings: list[str] = field(default_factory=list)
 
     def sentences(self) -> Iterator[str]:
         for one in self.already_done:
@@ -54,6 +54,7 @@ class UndoReport:
             back = self.rows_brought_back
             ending = f", and {back:,} that it had replaced came back." if back else "."
             yield f"  Good rows: {self.rows_before:,} before, {self.rows_after:,} after{ending}"
+        yield from (f"  {one}" for one in self.warnings)
         if self.downstream:
             verb = "would follow" if self.dry_run else "follow"
             yield f"  These {verb} on their next run: {', '.join(self.downstream)}."
@@ -83,6 +84,14 @@ def undo_load(
         due = [one for one in entries if one.is_undone == cancel]
         report.already_done += described(contract.name, ledger, [one for one in entries if one not in due])
         report.deliveries += described(contract.name, ledger, due)
+        files = [one for one in due if one.kind == "file"]
+        gone = list(dict.fromkeys(one.name for one in files if not project.has_file(contract, one)))
+        if gone and cancel:
+            raise LakeLogicError(
+                f"no run can load {some_of(gone)} again. Put back what is gone, then cancel."
+            )
+        report.warnings += [f"{name} is gone, so this undo cannot be cancelled." for name in gone]
+        report.warnings += () if cancel else _of_corrections(ledger, files)
         for partition in dict.fromkeys(one.partition for one in due):
             work.append((contract, partition, [one for one in due if one.partition == partition]))
     report.downstream = [one.name for one in project.project.downstream_of(chosen)]
@@ -99,6 +108,16 @@ def undo_load(
     for contract, partition, entries in work:
         _undo(project, contract, partition, entries, reason, report)
     return report
+
+
+def _of_corrections(ledger: Ledger, leaving: Sequence[LedgerEntry]) -> Iterator[str]:
+    for entry in leaving:
+        versions = ledger.history_of(entry.name)
+        if any(one.ended == entry.loading_commit and one.digest != entry.digest for one in versions):
+            yield (
+                f"The earlier version of {PurePath(entry.name).name} was replaced, and its rows do not come "
+                "back. To have them, put that version back and run."
+            )
 
 
 def _undo(
@@ -179,14 +198,8 @@ def _cancel(
     entries: Sequence[LedgerEntry],
     reason: str,
 ) -> None:
-    targets = project.targets(contract)
-    with (
-        project.run(contract, has_links=False) as run,
-        targets.exclusive(),
-        staging_for(targets.good) as staging,
-    ):
-        committer, _ = TableOperation(run, targets).opened(recovers=True)
-        rewrite = RowRewrite(committer, FileQueries(run.engine, staging.scratch))
+    with project.rewriting(contract) as (run, committer, queries):
+        rewrite = RowRewrite(committer, queries)
         # Without its entry, a delivery is new to the next run.
         numbers = [one.number for one in entries if one.number in rewrite.ledger.entries]
         replays = [one.number for one in rewrite.ledger.entries.values() if one.parent in numbers]

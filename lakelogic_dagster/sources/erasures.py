@@ -216,7 +216,7 @@ class Eraser:
                 position = next((self.names.index(name) for name in own if name in self.names), None)
                 flags.append(in_malformed(values, secret, malformed, position))
             if values.kind == "source":
-                flags += [values.among(joined([cells[self.columns[name][0]]]), secret) for name in own]
+                flags += [values.among(joined([rows[self.columns[name][0]]]), secret) for name in own]
             elif values.kind == "within":
                 flags += [_within(values, secret, written[name]) for name in own]
             else:

@@ -82,8 +82,25 @@ def _records(targets: Targets, names: Sequence[str]) -> Iterator[tuple[Location,
             yield file, found
 
 
+def _renamed(values: ErasedValues, contract: Contract) -> ErasedValues:
+    def field_of(name: str) -> str:
+        return next((one.name for one in contract.fields if matches(name, one.aliases)), name)
+
+    return replace(
+        values, columns=tuple(map(field_of, values.columns)), blanks=tuple(map(field_of, values.blanks))
+    )
+
+
+def record_new_names(contract: Contract, targets: Targets) -> None:
+    """So that an erasure outlasts the alias that led to it."""
+    found = erasures_of(contract, targets)
+    if found and (renamed := [new for one in found.values if (new := _renamed(one, contract)) != one]):
+        record(targets, contract.name, renamed, found.secret)
+
+
 def erasures_of(contract: Contract, targets: Targets) -> Erasures | None:
-    personal = [one.name for one in contract.fields if one.is_personal]
+    """A column that has become a field's alias counts under both names."""
+    personal = [name for one in contract.fields if one.is_personal for name in (one.name, *one.aliases)]
     merged: dict[ErasedValues, frozenset[str]] = {}
     secret = ""
     for file, found in _records(targets, [contract.name, ANY_TABLE]):
@@ -103,7 +120,7 @@ def erasures_of(contract: Contract, targets: Targets) -> Erasures | None:
                 f"{file}: this erasure was recorded with another ${SECRET_VARIABLE}, so a load could bring "
                 "those rows back. Put that secret back."
             )
-        for one in values:
+        for one in (*values, *(_renamed(one, contract) for one in values)):
             key = replace(one, hashes=frozenset())
             merged[key] = merged.get(key, frozenset()).union(one.hashes)
     return (

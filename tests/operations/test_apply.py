@@ -23,7 +23,7 @@ from support.deliveries import (
     run,
 )
 
-from lakelogic_dagster import apply_changes, list_loads, plan_changes, undo_load
+from lakelogic_dagster import LakeLogicError, apply_changes, list_loads, plan_changes, undo_load
 
 SMALL = {"positive": "amount >= 0", "small": "amount < 10"}
 FIELDS = {**ORDER, "note": "string"}
@@ -314,3 +314,60 @@ def test_apply_loads_no_new_file():
     write("in/c.csv", "id,amount,note\n9,9,new\n")
     apply_changes(table.contract)
     assert 9 not in table.rows("id")
+
+
+@pytest.mark.parametrize("masking", ["hash", "redact"])
+@pytest.mark.parametrize("gone", [[], ["a"]])
+def test_new_masking_reaches_every_record_in_quarantine(masking, gone, monkeypatch):
+    monkeypatch.setenv("LAKELOGIC_MASKING_SECRET", "for the tests")
+    table = Table(fields=FIELDS, rules=POSITIVE)
+    land("a", "1,1,kim", "2,-1,kim", "3,-1,kim", "4,-1,kim", "5,1,kim,kim", header="id,amount,note")
+    ids = [one["row_id"] for one in table.run().quarantine.list()]
+    table.quarantine.discard("a test", row_ids=ids[:1])
+    table.quarantine.replay({ids[1]: {"amount": 3}})
+    for name in gone:
+        remove(name)
+    table.edit(fields={**FIELDS, "note": {"type": "string", "masking": masking}})
+    assert apply_changes(table.contract).tables[0].newly_masked == ["note"]
+    assert "kim" not in str([stored_rows("sample"), stored_rows("sample_quarantine")])
+    before = files_of_lake()
+    assert apply_changes(table.contract).tables == [] and files_of_lake() == before
+    apply_changes(table.edit(rules=SMALL).contract)
+    assert (table.rows(), table.held()) == ([(1, 1), (3, 3)], [4, None])
+
+
+@pytest.mark.parametrize("gone", [(), ("2024-01-01",)])
+def test_on_missing_reaches_the_snapshots_that_were_loaded(gone):
+    table = Table(primary_key="id", source=INCREMENTAL)
+    for name, records in {"2024-01-01": ["1,1", "2,2"], "2024-01-02": ["1,3"]}.items():
+        land(name, *records)
+        table.run()
+    for name in gone:
+        remove(name)
+    table.edit(materialization={"on_missing": "delete"})
+    assert plan_changes(table.contract).tables[0].differences.row_change == -1
+    apply_changes(table.contract)
+    assert (table.rows(), table.run().problems) == ([(1, 3)], "")
+
+
+def test_changed_values_are_named_while_rows_also_move():
+    def source(form):
+        return {**LANDING, "options": {"date_formats": [form]}}
+
+    table = Table(fields={"id": "integer", "day": "date"}, source=source("MM/dd/yyyy"))
+    land("a", "1,01/02/2024", "2,13/02/2024", "3,03/02/2024", header="id,day")
+    found = plan_changes(table.run().edit(source=source("dd/MM/yyyy")).contract).tables[0].differences
+    assert (found.released_rows, found.changed_columns) == (1, ["day"])
+
+
+def test_a_history_downstream_is_named_as_still_to_run():
+    table = Table()
+    history = reading(table, primary_key="id", materialization={"strategy": "scd2"})
+    land("a", "1,5", "2,50")
+    run(table, history)
+    assert apply_changes(folder_of(table.edit(rules=SMALL), history)).to_run == ["next"]
+
+
+def test_a_wrong_lake_does_not_pass_for_one_without_changes():
+    with pytest.raises(LakeLogicError, match="Check the lake"):
+        plan_changes(loaded().contract, lake="elsewhere")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from deltalake import DeltaTable
+from support import table as stored_rows
 from support import write
 from support.commands import lakelogic
 from support.deliveries import (
@@ -20,9 +21,9 @@ from support.deliveries import (
     remove,
     run,
 )
-from support.targets import holders
+from support.targets import holders, in_format
 
-from lakelogic_dagster import LakeLogicError, erase, list_loads
+from lakelogic_dagster import LakeLogicError, apply_changes, erase, list_loads, undo_load
 
 KIM, LEE, SECRET = "kim@example.com", "lee@example.com", "for the tests"
 PII = {"type": "string", "pii": True}
@@ -343,3 +344,92 @@ def test_masked_rows_whose_files_are_gone_are_said_to_be_out_of_reach():
     table = people(fields={**PERSON, "email": {**PII, "masking": "redact"}})
     remove("b")
     assert "b.csv" in " ".join(forget(table.contract).not_reached)
+
+
+def entries(name="people"):
+    return [(row["id"], row["quarantine_state"]) for row in stored_rows(f"{name}_quarantine")]
+
+
+@pytest.mark.parametrize(("field", "value"), [("id", "1"), ("email", KIM)])
+def test_it_outlasts_a_rename_of_the_field(field, value):
+    table = Table("people", PERSON)
+    land("a", f"1,{KIM},30", f"2,{LEE},40", header=HEADER)
+    forget(table.run().contract, value, field)
+    kind = {"id": {"type": "integer"}, "email": PII}[field]
+    others = {name: one for name, one in PERSON.items() if name != field}
+    apply_changes(table.edit(fields={"new": {**kind, "aliases": [field]}, **others}).contract)
+    apply_changes(table.edit(rules={"born": "age > 0"}).contract)
+    remove("a")
+    land("b", f"1,{KIM},31", f"2,{LEE},41", header=HEADER.replace(field, "new"))
+    assert table.edit(fields={"new": kind, **others}).run().rows("age") == [40, 41]
+
+
+@pytest.mark.parametrize("strategy", ["merge", "scd2"])
+def test_a_key_downstream_does_not_return_from_an_earlier_address(strategy):
+    table = Table("people", PERSON)
+    keyed = reading(table, fields=PERSON, primary_key="id", materialization={"strategy": strategy})
+    for name, records in {"a": ["1,old@example.com,30", f"2,{LEE},40"], "b": [f"1,{KIM},31"]}.items():
+        land(name, *records, header=HEADER)
+        run(table, keyed)
+    (note,) = forget(folder_of(table, keyed)).not_reached
+    assert "people keeps 1 row with the same id" in note and "erase people.id" in note
+    land("c", f"2,{LEE},41", header=HEADER)
+    run(table, keyed)
+    assert set(keyed.rows("id")) == {2}
+
+
+@pytest.mark.parametrize("table_format", ["delta", "duckdb"])
+def test_a_files_name_and_an_earlier_reason_leave_the_ledger(table_format):
+    table = Table("people", PERSON, **in_format(table_format))
+    for name, record in {f"export_{KIM}": f"1,{KIM},30", "b": f"2,{LEE},40", "c": f"3,{LEE},40"}.items():
+        land(name, record, header=HEADER)
+        table.run()
+    undo_load(table.contract, source="b.csv", reason=f"a complaint by {KIM}")
+    (problem,) = erase(table.contract, "email", KIM, reason="request 17").remains
+    assert "export_[ERASED].csv by its name. Delete that" in problem
+    remove(f"export_{KIM}")
+    forget(table.contract)
+    (history,) = list_loads(table.run().contract)
+    assert holders(KIM) == [] and history.operations[0].reason == "a complaint by [ERASED]"
+    assert [one.state for one in history.loads] == ["in force", "undone", "in force"]
+
+
+def test_someone_elses_quarantined_row_and_decision_stay_without_the_value():
+    table = Table("people", {**PERSON, "note": "string"}, {"adult": "age >= 18"})
+    records = [
+        f"1,{KIM},3,",
+        f"5,eve@example.com,5,sent by {KIM}",
+        f"6,bob@example.com,6,{KIM}",
+        f"7,{LEE},7,",
+    ]
+    land("a", *records, header=f"{HEADER},note")
+    ids = [one["row_id"] for one in table.run().quarantine.list()]
+    table.quarantine.discard(f"{KIM} asked", row_ids=ids[2:])
+    done = forget(table.contract).tables["people"]
+    assert (done.quarantined_rows, done.changed_rows, holders(KIM)) == (1, 3, [])
+    assert sorted(entries()) == [(5, "active"), (6, "discarded"), (7, "discarded")]
+    apply_changes(table.edit(rules=None).contract)
+    assert (table.rows("id"), table.held()) == ([5], [])
+
+
+def test_a_correction_decides_whose_a_record_is():
+    table = Table("people", PERSON, {"adult": "age >= 18"})
+    land("a", "1,kim@exampel.com,1", f"3,{KIM},3", header=HEADER)
+    first, second = (one["row_id"] for one in table.run().quarantine.list())
+    table.quarantine.replay({first: {"email": KIM, "age": 30}, second: {"email": LEE, "age": 40}})
+    forget(table.contract)
+    assert holders(KIM, "kim@exampel.com") == []
+    apply_changes(table.edit(rules={"adult": "age >= 21"}).contract)
+    assert (table.rows("id", "email"), table.held(), holders(KIM)) == ([(3, LEE)], [], [])
+
+
+def test_a_column_that_cannot_be_searched_is_not_called_clean():
+    table = Table("people", {**PERSON, "email": {**PII, "masking": "partial"}})
+    land("a", f"1,{KIM},30", header=HEADER)
+    table.run()
+    assert forget(table.contract).tables["people"].good_rows == 1
+    land("b", f"2,{LEE},30", header=HEADER)
+    table.run()
+    remove("b")
+    said = " ".join(forget(table.contract, LEE).findings())
+    assert "cannot be told without" in said and "Checked" not in said

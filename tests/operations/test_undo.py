@@ -234,3 +234,15 @@ def test_an_empty_lake_is_named():
     assert "Check the lake" in lakelogic(
         "undo", "--contract", "c.yaml", "--reason", "r", "--source", "a", exit_code=2
     )
+
+
+def test_what_cannot_be_had_back_is_said():
+    table = three_days(Table(source=REPLACED))
+    land("c", "2,8")
+    remove("a")
+    table.run()
+    assert "earlier version of c.csv" in undo(table, "c.csv", dry_run=True).warnings[0]
+    assert undo(table, "b.csv").warnings == []
+    assert "a.csv is gone" in undo(table, "a.csv").warnings[0]
+    with pytest.raises(LakeLogicError, match="Put back what is gone"):
+        undo(table, "a.csv", cancel=True)

@@ -147,3 +147,11 @@ def test_files_are_skipped_by_their_statistics(monkeypatch):
 def test_an_unknown_field_lists_the_known():
     shown = lakelogic("why", "--contract", folder_of(Table()), "idd=1", exit_code=2)
     assert "Did you mean 'id'? The fields are id, amount" in shown
+
+
+def test_only_what_is_stored_is_called_quarantined():
+    table = Table(rules=POSITIVE, quarantine={"retention": "0s"})
+    land("a", "1,50", "2,-1")
+    table.run().run().edit(rules={**POSITIVE, "small": "amount < 10"})
+    states = [[state for state, *_ in fates(table.contract, key)["sample"]] for key in (1, 2)]
+    assert states == [["published"], ["deleted"]]

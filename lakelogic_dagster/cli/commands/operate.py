@@ -151,8 +151,10 @@ def why(
     shown.echo(found, as_json, shown.why(found))
 
 
-@commands.command()
+# The usual error for a further argument would repeat it, and it may be the value.
+@commands.command(context_settings={"allow_extra_args": True})
 def erase(
+    context: typer.Context,
     person: Annotated[
         str,
         typer.Argument(
@@ -171,6 +173,8 @@ def erase(
     from lakelogic_dagster.operations.erase import erase as erasing
 
     with _opened(contract, engine) as project:
+        if context.args:
+            raise LakeLogicError("write FIELD=VALUE as one argument, in quotes if the value has spaces.")
         name, value = (person, "") if values and "=" not in person else _field_and_value(person)
         given = [value, *(erasing.values_in_file(values, project.lake) if values else ())]
         done = erasing.erase(project, name, given, reason=reason, dry_run=dry_run)

@@ -30,6 +30,10 @@ def as_text(report: ChangeReport, contracts: Path) -> Iterator[str]:
         yield from (f"  For example, {one}" for one in _examples(table))
     if report.followed:
         yield f"Loaded again to follow: {', '.join(report.followed)}."
+    if report.to_run:
+        folder = contracts if contracts.is_dir() else contracts.parent
+        yield f"These follow on their next run: {', '.join(report.to_run)}."
+        yield f"To run now: {command('run', folder, '--materialize')}"
     if not report.tables:
         yield NOTHING_CHANGES
     elif report.dry_run:

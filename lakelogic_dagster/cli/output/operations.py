@@ -124,7 +124,9 @@ def undo(done: UndoReport, contracts: Path) -> Iterator[str]:
         yield "Nothing was written. Leave out --dry-run to do it."
     elif done.downstream or done.cancel:
         folder = contracts if contracts.is_dir() or not done.downstream else contracts.parent
-        yield f"To run now: {command('run', folder, '--materialize')}"
+        days = dict.fromkeys(one.partition for one in done.deliveries)
+        for words in (("--partition", day) if day else () for day in days):
+            yield f"To run now: {command('run', folder, '--materialize', *words)}"
 
 
 def why(found: WhyReport) -> Iterator[str]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from typing import Unpack
 
 from lakelogic_dagster.contract.model import Contract
-from lakelogic_dagster.errors import GateError
+from lakelogic_dagster.errors import GateError, LakeLogicError
+from lakelogic_dagster.names import matches
 from lakelogic_dagster.operations.apply.differences import Differences
+from lakelogic_dagster.operations.apply.new_masking import NewMasking
 from lakelogic_dagster.operations.apply.reload import Reload, Stuck
 from lakelogic_dagster.operations.open_project import OpenProject, Where
 from lakelogic_dagster.plan.fingerprint import fingerprint
@@ -16,13 +18,12 @@ from lakelogic_dagster.runtime.maintenance.renamed_columns import (
     with_old_names,
 )
 from lakelogic_dagster.runtime.publish.checks.up_to_date import stale_deliveries
-from lakelogic_dagster.runtime.table_operation import TableOperation, retried
+from lakelogic_dagster.runtime.table_operation import retried
 from lakelogic_dagster.storage.commit.committer import Committer
+from lakelogic_dagster.storage.erasures import record_new_names
 from lakelogic_dagster.storage.ledger.ledger import LedgerEntry
 from lakelogic_dagster.storage.planner.load_plan import LoadRequest
 from lakelogic_dagster.storage.planner.snapshots import mirrors_source
-from lakelogic_dagster.storage.staging import staging_for
-from lakelogic_dagster.storage.tables.file_queries import FileQueries
 
 
 @dataclass
@@ -34,6 +35,7 @@ class TablePlan:
     differences: Differences
     # Each stored column that a field takes over, with that field.
     renamed_columns: dict[str, str] = field(default_factory=dict)
+    newly_masked: list[str] = field(default_factory=list)
     # The sources that are read again, and those for which stored rows stand in.
     read_again: list[str] = field(default_factory=list)
     from_stored_rows: list[str] = field(default_factory=list)
@@ -60,6 +62,8 @@ class ChangeReport:
     tables: list[TablePlan]
     # The tables that were run because one that they read has changed.
     followed: list[str] = field(default_factory=list)
+    # Those downstream that follow only on their next run.
+    to_run: list[str] = field(default_factory=list)
 
     @property
     def differs(self) -> bool:
@@ -80,6 +84,8 @@ def apply_changes(
 ) -> ChangeReport:
     """Check stored deliveries against the contracts as they are now, upstream first. No row is dropped."""
     project, report, changed = OpenProject.of(contracts, where), ChangeReport(dry_run, []), set[str]()
+    if all(project.targets(one).good.open().schema is None for one in project.project.contracts.values()):
+        raise LakeLogicError(f"there is no table in {project.lake.root} for these contracts. Check the lake.")
     for contract in project.selected:
         follows = not dry_run and contract.source.table in changed
         if (found := _applied(project, contract, reason.strip(), dry_run=dry_run, follows=follows)) is None:
@@ -90,6 +96,9 @@ def apply_changes(
             report.tables.append(table)
         else:
             report.followed.append(contract.name)
+    done = {*report.followed, *(one.dataset for one in report.tables)}
+    below = () if dry_run else project.project.downstream_of(changed)
+    report.to_run = [one.name for one in below if one.name not in done]
     return report
 
 
@@ -101,6 +110,8 @@ def _applied(
     if (table := targets.good.open()).schema is None:
         return None
     changes = TablePlan(contract.name, table.rows, Differences(), renamed_columns(contract, table))
+    if not dry_run:
+        record_new_names(contract, targets)
     if not dry_run and retried(lambda: _rename(project, contract, reason)):
         project.on_change(contract, None, None)
     # In a dry run the columns still have their old names.
@@ -128,9 +139,14 @@ def _applied(
         changes.read_again += reload.read
         changes.from_stored_rows += reload.from_stored_rows
         changes.not_applied += reload.stuck
+    if not (dry_run or changes.is_blocked) and retried(lambda: _mask(project, contract, reason)):
+        project.on_change(contract, None, None)
     if not (stale or changes.renamed_columns or changes.read_again):
         return None
     changes.differences.leave_out(changes.renamed_columns)
+    was_masked = [name for name, labels in table.labels.items() if "masking" in labels]
+    masked = (one for one in contract.fields if one.masking and matches(one.name, table.schema or {}))
+    changes.newly_masked = [one.name for one in masked if not matches(one.name, was_masked)]
     if changes.differences or changes.renamed_columns:
         downstream = project.project.downstream_of([contract.name])
         changes.downstream = [one.name for one in downstream]
@@ -146,12 +162,12 @@ def _rename(project: OpenProject, contract: Contract, reason: str) -> bool:
     tables = [targets.good, *[targets.quarantine] * contract.quarantine.enabled]
     if not any(renamed_columns(contract, one.open()) for one in tables):
         return False
-    with (
-        project.run(contract, has_links=False) as run,
-        targets.exclusive(),
-        staging_for(targets.good) as staging,
-    ):
-        committer, _ = TableOperation(run, targets).opened(recovers=True)
-        return rename_columns(
-            contract, committer, FileQueries(run.engine, staging.scratch), run.operation("rename", reason)
-        )
+    with project.rewriting(contract) as (run, committer, queries):
+        return rename_columns(contract, committer, queries, run.operation("rename", reason))
+
+
+def _mask(project: OpenProject, contract: Contract, reason: str) -> bool:
+    if (masking := NewMasking.of(contract)) is None:
+        return False
+    with project.rewriting(contract) as (run, committer, queries):
+        return masking.commit(committer, queries, run.operation("apply", reason))

@@ -1,6 +1,5 @@
 """How the rows of a load differ from the stored ones that it replaces."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,7 +25,7 @@ from lakelogic_dagster.storage.quarantine.table import own_columns
 from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
 from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows, rows_of_files
 
-_EXAMPLES = 3
+_EXAMPLES, _BUCKETS = 3, 8191
 _COMPARED = (columns.ID_COLUMN, columns.RAW_COLUMN, columns.ERRORS_COLUMN)
 _STATE = (columns.STATE_COLUMN, columns.REPROCESSED_COLUMN, DELIVERY_COLUMN)
 
@@ -54,15 +53,17 @@ class Differences:
 
     def add(self, prepared: PreparedLoad) -> None:
         with writing(prepared.committer.scope.table.path):
-            has_moved = self._add_rows(prepared)
-            self._add_columns(prepared, has_moved=has_moved)
+            self._add_columns(prepared, self._add_rows(prepared))
 
     def leave_out(self, renamed: Mapping[str, str]) -> None:
         for names in (self.added_columns, self.removed_columns, self.changed_columns):
             names[:] = [one for one in names if one not in renamed and one not in renamed.values()]
 
-    def _add_rows(self, prepared: PreparedLoad) -> bool:
-        """A quarantined record is the same one if it has the same id, or else the same text."""
+    def _add_rows(self, prepared: PreparedLoad) -> int | None:
+        """Returns how many rows leave the table, or None if none comes or goes.
+
+        A quarantined record is the same one if it has the same id, or else the same text.
+        """
         staged = [LocalLocation(path) for path in prepared.staged.bad]
         old, new = _digests(_replaced(prepared)), _digests(own_columns(one, _COMPARED) for one in staged)
         for key in ("id", "raw"):
@@ -88,9 +89,9 @@ class Differences:
             sum(one.records for one in prepared.load.write.rows_after) - prepared.committer.scope.table.rows
         )
         self.row_change += change
-        return bool(len(old) or len(new) or change)
+        return max(len(new), len(old) - change) if len(old) or len(new) or change else None
 
-    def _add_columns(self, prepared: PreparedLoad, *, has_moved: bool) -> None:
+    def _add_columns(self, prepared: PreparedLoad, leaving: int | None) -> None:
         table, write, contract = (
             prepared.committer.scope.table,
             prepared.load.write,
@@ -103,7 +104,7 @@ class Differences:
         shared = {name: one for name, one in after.items() if before.get(name) == one}
         changed = [name for name in after if name in before and name not in shared]
         if not write.forbidden:
-            changed += _other_values(prepared, shared, has_moved=has_moved)
+            changed += _other_values(prepared, shared, leaving)
         stamps = [name for key, name in vars(contract.lineage).items() if key.endswith("_column_name")]
         for names, found in (
             (self.added_columns, [name for name in after if name not in before]),
@@ -136,8 +137,8 @@ def _digests(tables: Iterator[pa.Table]) -> pl.DataFrame:
     return pl.concat([pl.DataFrame(schema=schema), *frames])
 
 
-def _other_values(prepared: PreparedLoad, shared: Schema, *, has_moved: bool) -> list[str]:
-    """Where rows come or go, every column has other values, so only those count that the edit can reach."""
+def _other_values(prepared: PreparedLoad, shared: Schema, leaving: int | None) -> list[str]:
+    """Where rows come or go, a column counts if the edit writes it, or loses more values than rows go."""
     scope, plan, write = prepared.committer.scope, prepared.plan, prepared.load.write
     contract, reached, is_edited = plan.request.contract, set[str](), False
     now = ContractSummary.of(contract, prepared.staged.schema, prepared.staged.labels, ())
@@ -150,24 +151,34 @@ def _other_values(prepared: PreparedLoad, shared: Schema, *, has_moved: bool) ->
             or bool(contract.external_logic)
         )
         reached.update(earlier.columns_reached(contract, now, shared) if earlier else ())
-    names = (
-        [name for name in shared if name in reached]
-        if has_moved
-        else list(shared) * (is_edited or contract.is_keyed)
-    )
+    names = list(shared) * (is_edited or (contract.is_keyed and leaving is None))
     if not names:
         return []
     removed = {one.name for one in write.result.removed}
     kept = len(scope.table.data_files) - len(removed)
     sides = rows_of_files(scope.table, write.result.removed), write.rows_after[kept:]
-    before, after = (_checksums(files, {name: shared[name] for name in names}) for files in sides)
-    return [name for at, name in enumerate(names) if before[at] != after[at]]
+    before, after = (_value_counts(files, {name: shared[name] for name in names}) for files in sides)
+    both = pl.concat([before, after.with_columns(-pl.col("count"))]).group_by("column", "bucket").sum()
+    count = pl.col("count")
+    totals = both.group_by("column").agg(lost=count.clip(0).sum(), other=count.abs().sum())
+    changed = {
+        names[at]
+        for at, lost, other in totals.iter_rows()
+        if (other if leaving is None or names[at] in reached else lost > leaving)
+    }
+    return [name for name in names if name in changed]
 
 
-def _checksums(files: Sequence[FileRows], schema: Schema) -> Counter[int]:
-    """Of each column, whatever the order of its rows."""
-    sums = Counter[int]()
+def _value_counts(files: Sequence[FileRows], schema: Schema) -> pl.DataFrame:
+    """Of each column, by a short hash of the values, so that they take little memory."""
+    found = pl.DataFrame(schema={"column": pl.Int32, "bucket": pl.UInt64, "count": pl.Int64})
     for rows in FileFeed(files, schema).tables():
-        frame = pl.DataFrame(rows.select(range(len(schema))))
-        sums.update(dict(enumerate(frame.select((pl.all().hash() % 2**40).sum()).row(0))))
-    return sums
+        counts = (
+            (values.hash() % _BUCKETS)
+            .rename("bucket")
+            .value_counts()
+            .select(pl.lit(at, pl.Int32).alias("column"), "bucket", pl.col("count").cast(pl.Int64))
+            for at, values in enumerate(pl.DataFrame(rows.select(range(len(schema)))))
+        )
+        found = pl.concat([found, *counts]).group_by("column", "bucket").sum()
+    return found

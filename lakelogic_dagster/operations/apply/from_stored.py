@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,12 @@ from lakelogic_dagster.locations import Location
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.contract_summary import ContractSummary
 from lakelogic_dagster.plan.load_modes import LoadMode
-from lakelogic_dagster.plan.quarantine_columns import DISCARDED
+from lakelogic_dagster.plan.quarantine_columns import (
+    ACTIVE,
+    INPUT_COLUMN,
+    ROW_COLUMN,
+    STATE_COLUMN,
+)
 from lakelogic_dagster.sources.decisions import Decisions
 from lakelogic_dagster.sources.stored.quarantined import (
     QuarantinedDelivery,
@@ -68,32 +74,41 @@ class StoredDeliveries:
 
     @functools.cached_property
     def _entries(self) -> Mapping[int, list[QuarantineEntry]]:
-        """By version: those that nobody has settled, and the discarded, whose ids must not be given again."""
+        """By version: those that nobody has settled."""
         found: dict[int, list[QuarantineEntry]] = {}
         if quarantine := self._committer.quarantine:
             numbers = DeliveryNumbers(self._roots)
 
             def is_wanted(rows: pa.Table) -> pa.Array:
-                return pc.and_(
-                    numbers.marks(rows), pc.or_(edits.is_open(rows), edits.has_state(rows, DISCARDED))
-                )
+                return pc.and_(numbers.marks(rows), edits.is_open(rows))
 
             files = list(filter(numbers.may_be_in, quarantine.table.data_files))
             for entry in quarantine.as_landed(self._ledger).entries(is_wanted, files):
                 found.setdefault(self._roots[entry.delivery or 0], []).append(entry)
         return found
 
+    @functools.cached_property
+    def _taken(self) -> Mapping[str, set[int]]:
+        """By input, the numbers of its settled entries, whose ids must not be given again."""
+        found, quarantine = defaultdict[str, set[int]](set), self._committer.quarantine
+        for rows in quarantine.read((INPUT_COLUMN, ROW_COLUMN, STATE_COLUMN)) if quarantine else ():
+            for row in rows.filter(pc.invert(edits.has_state(rows, ACTIVE))).to_pylist():
+                found[row[INPUT_COLUMN]].add(row[ROW_COLUMN] or 0)
+        return found
+
     def add(self, version: Version) -> None:
         plan, last = self._plan, version[-1]
         entries = sorted(self._entries.get(last.version, ()), key=lambda one: (one.input, one.row or 0))
         summary = summary_of(self._ledger, last.fingerprint) or ContractSummary({}, {}, {}, (), "", (), 0)
-        rows = self._good_rows(version, summary, {one.row for one in entries if one.row})
+        rows = self._good_rows(
+            version, summary, {one.row for one in entries if one.row} | self._taken[last.id]
+        )
         facts = facts_of(version, plan.request) | {
             "records": last.records,
             "relative_name": last.relative_name,
         }
         root = plan.add_again(version, StoredDelivery(rows, copy_of=last.copy_of, known_id=last.id), **facts)
-        for delivery in self._records([one for one in entries if one.state != DISCARDED], last.copy_of):
+        for delivery in self._records(entries, last.copy_of):
             plan.add(delivery, is_new=True, parent=root.number)
 
     def _good_rows(self, version: Version, summary: ContractSummary, reserved: set[int]) -> StoredRowsInput:

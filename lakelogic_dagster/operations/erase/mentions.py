@@ -12,7 +12,10 @@ from lakelogic_dagster.sources.values.arrow_columns import Column
 
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?!\d).*")
 # kim@example.com is not in joakim@example.com, nor in kim@example.com.au. In JSON, \\n may come before it.
-_BEFORE, _AFTER = r"(?:^|[^\pL\pN._+-]|\\[nrt])", r"(?:$|[^\pL\pN_.-]|\.(?:$|[^\pL\pN]))"
+_BEFORE, _AFTER = (
+    r"(?:^|[^\pL\pN._+-]|\\[nrt])",
+    r"(?:$|[^\pL\pN_.-]|\.(?:$|[^\pL\pN]|(?:csv|tsv|txt|jsonl?|parquet|xlsx)\b))",
+)
 _AT_ONCE = 200
 
 
@@ -30,6 +33,7 @@ class Mentions:
     """Tells the cells that hold one of some values, alone or within other text. It can be pickled."""
 
     def __init__(self, values: Iterable[str]) -> None:
+        self._values = sorted(values := set(values), key=len, reverse=True)
         forms = {form for one in values for form in (one, json.dumps(one)[1:-1])}
         escaped = sorted(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", one) for one in forms)
         groups = ("|".join(escaped[at : at + _AT_ONCE]) for at in range(0, len(escaped), _AT_ONCE))
@@ -49,6 +53,12 @@ class Mentions:
 
     def in_text(self, text: str) -> bool:
         return bool(self.in_column(pa.array([text], pa.large_string())).true_count)
+
+    def replaced(self, text: str, by: str) -> str:
+        """In a file's name or a reason, where a value may be joined to other words by any mark."""
+        for value in (one for one in self._values if one.lower() in text.lower()):
+            text = re.sub(rf"(?i)(?<![^\W_]){re.escape(value)}(?![^\W_])", by, text)
+        return text
 
     def texts_in(self, column: Column) -> set[str]:
         """The texts themselves, also those in lists and structs."""

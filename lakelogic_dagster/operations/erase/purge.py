@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.arrow_types import is_one_of
 from lakelogic_dagster.names import matches
+from lakelogic_dagster.operations.erase.bad_rows import BadRows, SortedOut
+from lakelogic_dagster.operations.erase.ledger_texts import LedgerTexts
 from lakelogic_dagster.operations.erase.mentions import Mentions
 from lakelogic_dagster.operations.erase.search import is_theirs
 from lakelogic_dagster.plan import quarantine_columns as columns
@@ -57,14 +59,13 @@ class RowEraser:
 
     def good(self, rows: pa.Table) -> pa.Table:
         rows = rows.filter(pc.invert(self.theirs(rows)))
-        for name, flags in list(self.looked_up(rows)):
-            rows = _with(rows, name, pc.if_else(flags, pa.scalar(None, rows[name].type), rows[name]))
+        rows = _emptied(rows, list(self.looked_up(rows)))
         for name, flags in self.cells(rows).items():
             rows = _with(rows, name, blanked(rows[name], flags))
         return rows
 
     def quarantined(self, rows: pa.Table) -> pa.Array:
-        """A bad row goes if it has the value anywhere, since nothing in it need be where it belongs."""
+        """The bad rows that have the value anywhere."""
         flags = [self.changing(rows)]
         for values in (one for one in self.values if one.kind == "source"):
             flags.append(values.in_rows(rows, self.secret))
@@ -84,11 +85,24 @@ class RowEraser:
         return any_of(flags, len(rows))
 
     def bad(self, rows: pa.Table) -> pa.Table:
-        return rows.filter(pc.invert(self.quarantined(rows)))
+        found = self.quarantined(rows)
+        return pa.concat_tables([rows.filter(pc.invert(found)), self.sorted_out(rows.filter(found)).kept])
+
+    def sorted_out(self, rows: pa.Table) -> SortedOut:
+        """Of the rows that `quarantined` finds."""
+        blanked_rows = _emptied(rows, list(self.looked_up(rows)))
+        sources = [one for one in self.values if one.kind == "source"]
+        return BadRows(sources, self.mentions, self.secret).sorted_out(blanked_rows, self.theirs(rows))
 
 
 def _with(rows: pa.Table, name: str, column: pa.Array) -> pa.Table:
     return rows.set_column(rows.column_names.index(name), name, column)
+
+
+def _emptied(rows: pa.Table, cells: Iterable[tuple[str, pa.Array]]) -> pa.Table:
+    for name, flags in cells:
+        rows = _with(rows, name, pc.if_else(flags, pa.scalar(None, rows[name].type), rows[name]))
+    return rows
 
 
 def _origins(rows: pa.Table, record: str) -> pa.ChunkedArray:
@@ -159,16 +173,19 @@ class Purge:
         return is_found
 
     def _in_bad(self, groups: Iterable[pa.Table]) -> bool:
-        before = self.counts.quarantined_rows
+        is_found = False
         for every in groups:
-            rows = every.filter(self._eraser.quarantined(every))
+            if not len(found := every.filter(self._eraser.quarantined(every))):
+                continue
+            is_found, rows = True, self._eraser.sorted_out(found).theirs
+            self.counts.changed_rows += len(found) - len(rows)
             self.counts.quarantined_rows += len(rows)
             self._claimed += (
                 _origins(rows, columns.ROW_COLUMN).to_pylist() if DELIVERY_COLUMN in rows.column_names else []
             )
-        return self.counts.quarantined_rows > before
+        return is_found
 
-    def commit(self, queries: FileQueries, operation: Operation) -> None:
+    def commit(self, queries: FileQueries, operation: Operation, texts: LedgerTexts) -> None:
         """There is a commit even if no row changes. A run that began before it can then no longer publish."""
         rewrite, eraser = RowRewrite(self._committer, queries), self._eraser
         rewrite.table_files(self._files, eraser.good)
@@ -187,6 +204,8 @@ class Purge:
             )
             rewrite.ledger = rewrite.ledger.with_entries(one._replace(written=THIS_COMMIT) for one in changed)
             rewrite.ledger = rewrite.ledger.with_facts(rows_id=None)
+        texts.rewrite_manifests(self._committer.scope.table, rewrite.ledger)
+        rewrite.ledger = texts.of_ledger(rewrite.ledger)
         rewrite.commit(operation)
 
 

@@ -25,15 +25,18 @@ class EraseReport:
     def headline(self) -> str:
         what = f"{counted(self.values, 'value')} of {self.field_name}"
         if not self.tables:
-            return f"No table holds {what}."
+            return f"No stored row was found for {what}."
         return f"{'Would erase' if self.dry_run else 'Erased'} {what}:"
 
     def findings(self) -> Iterator[str]:
         if self.sources:
-            yield "These are outside the lake, and still hold it. Delete or edit them yourself:"
+            yield "These are outside the lake, and still hold it:"
             yield from (f"  {name}" for name in self.sources)
+            yield "Delete them, or edit them and set source.on_rewrite: replace. Aggregates need their files."
         yield from (f"Not reached: {one}" for one in self.not_reached)
         yield from (f"NOT ERASED: {one}" for one in self.remains)
-        if not (self.dry_run or self.remains):
+        if self.not_reached and not (self.dry_run or self.remains):
+            yield "Apart from that, no file of these tables holds it now."
+        elif not (self.dry_run or self.remains):
             yield "Checked: no file of these tables holds it now, and no later delivery brings it back."
         yield "Exports, backups, Dagster's event log and a store's own versions of files are out of reach."

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import LakeLogicError
-from lakelogic_dagster.names import matches
+from lakelogic_dagster.names import counted, matches, some_of
 from lakelogic_dagster.operations.erase.mentions import Mentions, is_distinctive
 from lakelogic_dagster.operations.field_lineage import FieldLineage, Place, TableColumns, hashed, spellings
 from lakelogic_dagster.operations.open_project import OpenProject
@@ -175,9 +175,9 @@ class Search:
         is_root = contract.source.table not in self.lineage.tables
         if contract.strategy == "scd2" and not is_root:
             table.rows += self._made_of_upstream(contract)
-        # A table that mirrors another is loaded again, and other people's rows then take those keys.
-        if is_root or contract.strategy == "scd2" or not self._follows_complete(contract):
-            self._add_keys(table, filters=is_root)
+        # A deduplication that mirrors a table is loaded again, and other people's rows then take its place.
+        if is_root or contract.is_keyed or not self._follows_complete(contract):
+            self._add_keys(table, filters=is_root or contract.is_keyed)
         for name in (name for name in legible if is_root and name not in copied_columns(contract, legible)):
             # No column of the source has it as it is, so only the plan can tell.
             table.values.append(self._values("key", [name], {*forms, *table.distinct([name])}, filters=True))
@@ -214,6 +214,7 @@ class Search:
             if found := table.distinct(key):
                 is_own = all(matches(name, self._own(contract)) for name in key)
                 table.values.append(self._values("key", key, found, filters=filters and not is_own))
+                table.problems += self._left_upstream(contract, key, found) if not is_own else ()
                 start = [
                     (contract.name, one) for one in matches(key[0], self.lineage.tables[contract.name].schema)
                 ]
@@ -223,6 +224,26 @@ class Search:
                     else ()
                 ):
                     self._keys[place] |= found
+
+    def _left_upstream(self, contract: Contract, key: Sequence[str], found: Collection[str]) -> Iterator[str]:
+        """Rows there with that key may be the person's under an earlier address, or someone else's."""
+        upstream = self.tables.get(contract.source.table or "")
+        held = [self.lineage.tables[contract.name].holds(name) for name in key]
+        if not upstream or not contract.is_keyed or any(len(one) != 1 or one[0].link for one in held):
+            return
+        names, count = [one[0].column for one in held], 0
+        keys, stored = self._values("key", names, found), self._project.targets(upstream.contract).good.open()
+        with writing(stored.path):
+            for file in stored.data_files:
+                for every in row_groups(stored.file(file.name), file.partition):
+                    rows = every.filter(keys.in_rows(every, self._secret))
+                    count += is_theirs(upstream.values, self.mentions, rows, self._secret).false_count
+        if count:
+            name = upstream.contract.name
+            yield (
+                f"{name} keeps {counted(count, 'row')} with the same {some_of(names)} as erased rows of "
+                f"{contract.name}, but without the value. To remove those too, erase {name}.{names[0]}."
+            )
 
     def _linked(self, columns: TableColumns, forms: Collection[str]) -> Iterator[ErasedValues]:
         """A row that looked the person up stays, as it would if the link had never had them."""

@@ -1,6 +1,7 @@
 """One table's part of an erasure: its rows, its old versions, and the check afterwards."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from lakelogic_dagster.errors import GateError
 from lakelogic_dagster.locations import Location
 from lakelogic_dagster.names import some_of
 from lakelogic_dagster.operations.apply.reload import Reload
+from lakelogic_dagster.operations.erase.ledger_texts import LedgerTexts
 from lakelogic_dagster.operations.erase.purge import Purge, Purged, RowEraser
 from lakelogic_dagster.operations.erase.report import EraseReport
 from lakelogic_dagster.operations.erase.search import TableSearch
@@ -26,8 +28,6 @@ from lakelogic_dagster.storage.ledger.ledger import LedgerEntry
 from lakelogic_dagster.storage.maintenance import old_versions
 from lakelogic_dagster.storage.planner.load_plan import LoadRequest
 from lakelogic_dagster.storage.planner.snapshots import mirrors_source
-from lakelogic_dagster.storage.staging import staging_for
-from lakelogic_dagster.storage.tables.file_queries import FileQueries
 from lakelogic_dagster.storage.tables.scanning import files_below, row_groups
 from lakelogic_dagster.storage.tables.table import Table
 
@@ -49,6 +49,19 @@ class TableErasure:
     def _contract(self) -> Contract:
         return self.search.contract
 
+    @functools.cached_property
+    def _named_files(self) -> list[LedgerEntry]:
+        """The deliveries that are named after the person, and still in the source."""
+        texts, contract = LedgerTexts(self.eraser.mentions, self.eraser.secret), self._contract
+        named = (one for one in self.project.ledger(contract).entries.values() if texts.is_in_name(one.name))
+        return [one for one in named if self.project.has_file(contract, one)]
+
+    @property
+    def _texts(self) -> LedgerTexts:
+        return LedgerTexts(
+            self.eraser.mentions, self.eraser.secret, {one.digest for one in self._named_files}
+        )
+
     def _tables(self) -> list[Table]:
         targets = self.project.targets(self._contract)
         return [
@@ -69,8 +82,19 @@ class TableErasure:
         self.project.report_progress(f"{name}: erasing")
         with self._opened(recovers=not self.report.dry_run) as (_, committer):
             counts = Purge(committer, self.eraser).counts
+        if self.search.is_blurred and (gone := self._gone()):
+            self.report.not_reached.append(
+                f"{name} has the field masked, so the person's rows cannot be told without {some_of(gone)}."
+            )
+        ledger = self.project.ledger(self._contract)
+        is_in_ledger = self._named_files or self._texts.of_ledger(ledger) != ledger
         is_touched = bool(
-            counts or follows or was_recorded or self.search.inputs or any(self._old_holders(tables))
+            is_in_ledger
+            or counts
+            or follows
+            or was_recorded
+            or self.search.inputs
+            or any(self._old_holders(tables))
         )
         if is_touched:
             self.report.tables[name] = counts
@@ -78,6 +102,8 @@ class TableErasure:
             return is_touched
         if is_touched:
             self._load_again(follows=follows)
+            if self.search.is_blurred:
+                counts.good_rows = max(tables[0].rows - self._tables()[0].rows, counts.good_rows)
         with writing(tables[0].path):
             listed = [old_versions.data_files(one) for one in tables]
         retried(self._purge)
@@ -92,14 +118,10 @@ class TableErasure:
         return is_touched
 
     def _purge(self) -> None:
-        with (
-            self._opened(recovers=True) as (run, committer),
-            staging_for(committer.scope.table.target) as staging,
-        ):
-            queries = FileQueries(run.engine, staging.scratch)
+        with self.project.rewriting(self._contract) as (run, committer, queries):
             counts = self.report.tables.get(self._contract.name, Purged())
             operation = run.operation("erase", self.reason, rows=counts.good_rows + counts.quarantined_rows)
-            Purge(committer, self.eraser).commit(queries, operation)
+            Purge(committer, self.eraser).commit(queries, operation, self._texts)
 
     def _load_again(self, *, follows: bool) -> None:
         """Where rows are computed from the person's, or do not show whose they are, only a load can tell."""
@@ -132,11 +154,6 @@ class TableErasure:
                     f"{contract.name} may have rows that are computed from the value, and cannot be loaded "
                     f"again without {some_of(stuck)}."
                 )
-        if search.is_blurred and (gone := self._gone()):
-            self.report.not_reached.append(
-                f"{contract.name} has the field masked, so the person's rows cannot be told "
-                f"without {some_of(gone)}."
-            )
 
     def _gone(self) -> list[str]:
         found = {one.name for one in self.project.inputs(self._contract)}
@@ -183,6 +200,10 @@ class TableErasure:
         with self._opened(recovers=False) as (_, committer):
             if Purge(committer, self.eraser).counts:
                 yield f"{self._contract.name} has such rows again, as a run was loading it. Erase once more."
+        if self._named_files:
+            names = some_of(list(dict.fromkeys(one.name for one in self._named_files)))
+            yield f"{self._contract.name} must remember {names} by its name. Delete that, and erase again."
+            return
         tables = self._tables()
         logs = (one for table in tables for one in old_versions.log_files(table))
         for file in (

@@ -1,10 +1,11 @@
 """What a contract's source has of some rows, which tells of those that its table has not kept."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
+from lakelogic_dagster.arrow_types import is_one_of
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.names import matches
@@ -13,6 +14,7 @@ from lakelogic_dagster.operations.quarantine.privacy import discreet_text
 from lakelogic_dagster.operations.source_records import FoundRecords, records_in, validated
 from lakelogic_dagster.operations.why.fates import (
     COMBINED,
+    DELETED,
     FILTERED,
     NOT_LOADED,
     PUBLISHED,
@@ -35,9 +37,11 @@ from lakelogic_dagster.storage.planner.files import is_among
 from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 from lakelogic_dagster.storage.planner.snapshots import is_unchanged
 from lakelogic_dagster.storage.quarantine.entries import reason_name
+from lakelogic_dagster.storage.quarantine.table import QuarantineTable
 
 # Landing files of up to this size in all are always read.
 _FEW_BYTES = 64 << 20
+_NOT_HELD = "it fails the contract, and the quarantine no longer has it"
 _BY_OTHERS = "it passes alone, so a step that compares rows, or an earlier contract, took it out"
 
 
@@ -139,14 +143,28 @@ class SourceFates:
         for row in bad.to_pylist() if mode_of(contract) is not LoadMode.REBUILD else ():
             reasons = "; ".join(map(reason_name, row[columns.ERRORS_COLUMN]))
             fates[row[columns.ROW_COLUMN]] = Fate(QUARANTINED, detail=discreet_text(reasons))
+        held = self._in_quarantine(source) if len(bad) and not source.is_snapshot else records.numbers
         for number in records.numbers:
             fate = fates[number]
             if loaded is not None and number > loaded and not (source.is_snapshot and fate.state == FILTERED):
                 fate = Fate(NOT_LOADED, detail=f"would be {fate.state} {fate.detail}".strip())
+            elif fate.state == QUARANTINED and number not in held:
+                fate = Fate(DELETED, detail=_NOT_HELD)
             elif fate.state == PUBLISHED and self._has_column:
                 # Unless the table has it, in which case that is shown.
                 fate = Fate(FILTERED, detail=_BY_OTHERS)
             yield replace(fate, source=source.name, record=number)
+
+    def _in_quarantine(self, source: Input) -> Collection[int]:
+        quarantine = QuarantineTable(self._project.targets(self._contract).quarantine)
+        names = [source.name, *(one.name for one in self._ledger.history_of(source.name))]
+        return {
+            number
+            for rows in quarantine.read((columns.SOURCE_COLUMN, columns.ROW_COLUMN))
+            for number in rows[columns.ROW_COLUMN]
+            .filter(is_one_of(rows[columns.SOURCE_COLUMN], names))
+            .to_pylist()
+        }
 
     def _step(self, name: str) -> str:
         step = next((one for one in planned_steps(self._contract) if one.name == name), None)
@@ -172,7 +190,10 @@ class SourceFates:
             if one.source in (name, None) and (one.record is None or is_table)
         ]
         for fate in (one for one in read if one.record not in numbered):
-            if free and (fate.detail == _BY_OTHERS or (is_table and fate.state in (NOT_LOADED, QUARANTINED))):
+            if free and (
+                fate.detail in (_BY_OTHERS, _NOT_HELD)
+                or (is_table and fate.state in (NOT_LOADED, QUARANTINED))
+            ):
                 at = free.pop(0)
                 fates[at] = replace(fates[at], source=name, record=fates[at].record or fate.record)
             else:

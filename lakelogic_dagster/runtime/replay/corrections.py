@@ -8,10 +8,9 @@ from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.sources.values.python_values import as_json
 from lakelogic_dagster.storage.quarantine.entries import QuarantineEntry
+from lakelogic_dagster.storage.quarantine.hidden_cells import WITHHELD
 
 Record: TypeAlias = tuple[str, int | None]
-# Stands in a stored correction for a value that must not be stored.
-_WITHHELD = {"masked": True}
 
 
 @dataclass(frozen=True)
@@ -32,5 +31,5 @@ class Corrections:
         ]
         masked = [*entry.reading.masked, *fields]
         unstored = {name: one for name, one in changes.items() if one is not None and matches(name, masked)}
-        stored = {**entry.correction, **changes, **dict.fromkeys(unstored, _WITHHELD)}
+        stored = {**entry.correction, **changes, **dict.fromkeys(unstored, WITHHELD)}
         return replace(entry, correction_text=as_json(stored)), unstored

@@ -55,6 +55,11 @@ class DamagedError(StorageError):
         )
 
 
+def names_of(ledger: Ledger) -> list[str]:
+    """The records that hold it, or an earlier state of it."""
+    return list(map(_name, (*ledger.chain, *ledger.earlier_chain)))
+
+
 def blank(table: Table) -> Ledger:
     return Ledger(home=str(table.path) if isinstance(table.path, LocalLocation) else None)
 

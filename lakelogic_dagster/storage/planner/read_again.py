@@ -10,6 +10,7 @@ from lakelogic_dagster.plan.load_modes import LoadMode
 from lakelogic_dagster.sources.files.finding import find_files
 from lakelogic_dagster.sources.inputs import Delivery, Input
 from lakelogic_dagster.storage.ledger.ledger import Ledger, LedgerEntry
+from lakelogic_dagster.storage.planner.effective_dates import dated_folder
 from lakelogic_dagster.storage.planner.files import Version, is_among
 from lakelogic_dagster.storage.planner.found_inputs import FoundInputs
 from lakelogic_dagster.storage.planner.load_plan import LoadPlan, LoadRequest
@@ -60,13 +61,20 @@ def _is_same(source: Input, entry: LedgerEntry, request: LoadRequest) -> bool:
         return False
 
 
-def facts_of(version: Version, request: LoadRequest) -> dict[str, Any]:
+def facts_of(version: Version, request: LoadRequest, source: Input | None = None) -> dict[str, Any]:
     """What stays true of a delivery when it is read again."""
     last = version[-1]
     same = ("kind", "snapshot", "sweeps", "upstream_state", "covers", "has_watermark", "stamp", "size")
     facts = {key: getattr(last, key) for key in same}
+    if last.kind == "file":
+        # Whether a file is a snapshot is for today's contract to say.
+        missing = request.contract.materialization.on_missing
+        own = last.snapshot or (source and dated_folder(source)) or f"#{last.number}"
+        facts |= {"snapshot": own if missing else None, "sweeps": missing not in (None, "keep")}
     return facts | {"overrules": request.contract.strategy == "merge" and last.kind == "snapshot"}
 
 
 def read_again(plan: LoadPlan, version: Version, source: Input) -> None:
-    plan.add_again(version, Delivery(source, copy_of=version[-1].copy_of), **facts_of(version, plan.request))
+    plan.add_again(
+        version, Delivery(source, copy_of=version[-1].copy_of), **facts_of(version, plan.request, source)
+    )

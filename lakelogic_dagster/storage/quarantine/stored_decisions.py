@@ -28,6 +28,7 @@ from lakelogic_dagster.sources.decisions import Decision, Decisions
 from lakelogic_dagster.sources.inputs import Delivery, Input, short_digest
 from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.sources.stored.quarantined import corrected_cells
+from lakelogic_dagster.sources.stored.stored_rows import StoredDelivery
 from lakelogic_dagster.sources.tables.delta import DataFile
 from lakelogic_dagster.sources.values.raw_records import Identity
 from lakelogic_dagster.storage.planner.load_plan import PlannedRead
@@ -52,6 +53,9 @@ def recalled(
 
     def amended(read: PlannedRead) -> Delivery:
         delivery, source = read.delivery, read.delivery.input
+        if isinstance(delivery, StoredDelivery):
+            # Its rows are corrected already, and their numbers are not those of their records.
+            return delivery
         own = {source.name, *read.names}
         with reading(source, read_options):
             entries = [

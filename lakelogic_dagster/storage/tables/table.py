@@ -157,6 +157,10 @@ class Table(ABC):
         with writing(self.path):
             (self.target.own_folder / name).create(content)
 
+    def replace_record(self, name: str, file: Path) -> None:
+        with writing(self.path):
+            (self.target.own_folder / name).move_here(file)
+
     def drop_record(self, name: str) -> None:
         """One that nothing needs any more, so that a failure does not matter."""
         with contextlib.suppress(OSError):

@@ -103,6 +103,9 @@ class _DuckDBTable(SingleFileTable):
     def write_record(self, name: str, content: bytes) -> None:
         self._unwritten[name] = content
 
+    def replace_record(self, name: str, file: Path) -> None:
+        self.write_record(name, file.read_bytes())
+
     def drop_record(self, name: str) -> None:
         self._unwritten[name] = None
 
