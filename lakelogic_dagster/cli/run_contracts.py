@@ -77,10 +77,17 @@ def _runs(contracts: list[Contract], options: RunOptions) -> list[tuple[Contract
         raise LakeLogicError("--source and --output-* go with one partition, not with a range of them.")
     if not any(contract.partitioning for contract in contracts):
         raise LakeLogicError("--partition needs a contract with source.partition.start_date.")
-    runs = []
+    runs, last = [], last if is_range else first
+    # Contracts may begin on different days, so each runs those that it has.
+    found = {
+        one.name: list(one.partitioning.between(first, last, clips=True))
+        for one in contracts
+        if one.partitioning
+    }
+    clips = len(found) > 1 and any(found.values())
     for contract in contracts:
         partitions = contract.partitioning
-        windows = partitions.between(first, last if is_range else first) if partitions else [None]
+        windows = partitions.between(first, last, clips=clips) if partitions else [None]
         runs += [(contract, replace(options.request, partition=window)) for window in windows]
     return runs
 

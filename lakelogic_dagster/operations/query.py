@@ -1,15 +1,17 @@
 """A query over a project's tables and quarantines."""
 
 import datetime
+import functools
 import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakelogic_dagster.arrow_types import from_arrow
 from lakelogic_dagster.contract.model import Contract
 from lakelogic_dagster.datatypes import TEXT, Schema
 from lakelogic_dagster.engines.local import collected
@@ -18,8 +20,9 @@ from lakelogic_dagster.engines.registry import create_engine, engine_named, lack
 from lakelogic_dagster.errors import LakeLogicError, SourceError
 from lakelogic_dagster.locations.temp_folders import temporary_root
 from lakelogic_dagster.names import matches, suggest
+from lakelogic_dagster.operations.field_lineage import TableColumns
 from lakelogic_dagster.operations.open_project import OpenProject, Where
-from lakelogic_dagster.operations.quarantine.privacy import HIDDEN
+from lakelogic_dagster.operations.quarantine.privacy import HIDDEN, discreet_rows
 from lakelogic_dagster.plan import quarantine_columns
 from lakelogic_dagster.plan.compile.dataset_checks import columns_named
 from lakelogic_dagster.plan.loading import ContractLike
@@ -38,13 +41,15 @@ from lakelogic_dagster.sql.ir.column_tracing import ColumnTracer
 from lakelogic_dagster.sql.ir.expressions import Column, Expr
 from lakelogic_dagster.sql.ir.relations import Relation, Scan, Sort
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
-from lakelogic_dagster.storage.tables.file_rows import FileFeed, rows_of_files
+from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows, rows_of_files
 from lakelogic_dagster.storage.tables.table import Table
 
 # The quarantine's own columns that hold no part of a record.
 _WITHOUT_VALUES = {*quarantine_columns.BOOKKEEPING, *quarantine_columns.RESOLVED} - {
     quarantine_columns.RAW_COLUMN
 }
+
+_OWN = {*_WITHOUT_VALUES, *quarantine_columns.FOR_REPLAY, quarantine_columns.RAW_COLUMN}
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class ProjectTable:
     contract: Contract
     table: Table
     is_quarantine: bool
+    # Made from a field upstream that was marked as personal after its rows were stored.
+    inherited: Collection[str] = ()
 
     @property
     def schema(self) -> Schema:
@@ -65,6 +72,7 @@ class ProjectTable:
         fields, labels = self.contract.fields, self.table.labels
         marked = {name for name, of_column in labels.items() if "pii" in of_column}
         marked.update(name for one in fields if one.is_personal for name in matches(one.name, self.schema))
+        marked.update(name for one in self.inherited for name in matches(one, self.schema))
         masked = {name for name, of_column in labels.items() if "masking" in of_column}
         if not self.is_quarantine:
             return marked - masked
@@ -72,6 +80,50 @@ class ProjectTable:
         plain = {name for one in fields for name in matches(one.name, self.schema)} - marked
         has_personal = marked or any(one.is_personal for one in fields)
         return set(self.schema) - plain - _WITHOUT_VALUES if has_personal else set()
+
+    def files(self, *, show_personal: bool) -> list[FileRows]:
+        files = rows_of_files(self.table, self.table.data_files)
+        if show_personal or not self.is_quarantine:
+            return files
+        marked = [*self.inherited, *(name for name, labels in self.table.labels.items() if "pii" in labels)]
+        marked += [one.name for one in self.contract.fields if one.is_personal]
+        edit = functools.partial(_without_suspects, self.contract, marked, {*self.personal, *_OWN})
+        return [replace(one, edits=(edit,)) for one in files]
+
+
+def _without_suspects(
+    contract: Contract, personal: Collection[str], left: Collection[str], rows: pa.Table
+) -> pa.Table:
+    """Bad rows without the cells that `quarantine list` hides, so that no expression can show them."""
+    if not (names := [name for name in rows.column_names if name not in left]):
+        return rows
+    given = zip(
+        rows.select(names).to_pylist(), rows[quarantine_columns.ERRORS_COLUMN].to_pylist(), strict=True
+    )
+    shown = discreet_rows(contract, list(given), personal)
+    for name in names:
+        is_hidden = pa.array([row[name] == HIDDEN for row in shown], pa.bool_())
+        blank = pa.scalar(HIDDEN if from_arrow(rows[name].type) == TEXT else None, rows[name].type)
+        rows = rows.set_column(rows.column_names.index(name), name, pc.if_else(is_hidden, blank, rows[name]))
+    return rows
+
+
+def _newly_personal(project: OpenProject, contract: Contract) -> set[str]:
+    """A table's labels follow its upstream's only when rows are loaded."""
+    found: set[str] = set()
+    for name in set(contract.tables_read.values()) & set(project.project.contracts):
+        producer = project.project.contracts[name]
+        labels = project.targets(producer).good.open().labels
+        marked = (one.name for one in producer.fields if one.is_personal and one.name not in labels)
+        if upstream := [*marked, *_newly_personal(project, producer)]:
+            columns = TableColumns.of(contract, project)
+            found.update(
+                column
+                for column in columns.schema
+                for origin in columns.made_from(column)
+                if columns.table_of(origin) == name and matches(origin.column, upstream)
+            )
+    return found
 
 
 @dataclass(frozen=True)
@@ -98,6 +150,7 @@ def query_project(
     places, tables = _places(project), dict[str, ProjectTable]()
     for name in (name for name in places if name.lower() in map(str.lower, parser.table_names(sql))):
         tables[name] = _opened(project, *places[name])
+        tables[name] = replace(tables[name], inherited=_newly_personal(project, places[name][0]))
         if tables[name].table.schema is None:
             raise SourceError(
                 f"there is no table '{name}' yet. Run {places[name][0].name} with --materialize."
@@ -110,6 +163,10 @@ def query_project(
         name: {column: one.type for column, one in columns_named([sql], table.columns).items()}
         for name, table in whole.items()
     }
+    for name in (name for name, one in tables.items() if one.is_quarantine and not show_personal):
+        schemas[name][quarantine_columns.ERRORS_COLUMN] = tables[name].schema[
+            quarantine_columns.ERRORS_COLUMN
+        ]
     read = {name: _named(schemas[name], f"table{at}", names) for at, name in enumerate(tables)}
     result = _bound(sql, unread | read, names)
 
@@ -129,7 +186,7 @@ def query_project(
     engine = create_engine(engine_named(where.get("engine") or "duckdb"))
     schema = {name: column.type for name, column in zip(result.columns, relation.columns, strict=True)}
     feeds = {
-        f"table{at}": FileFeed(rows_of_files(one.table, one.table.data_files), schemas[name])
+        f"table{at}": FileFeed(one.files(show_personal=show_personal), schemas[name])
         for at, (name, one) in enumerate(tables.items())
     }
     rows = _computed(relation, schema, feeds, engine)
@@ -137,12 +194,17 @@ def query_project(
     suspect = made_from(
         {name: set(one.schema) if one.is_quarantine else set() for name, one in tables.items()}
     )
-    for name in (name for name in suspect if schema[name] == TEXT and name not in hidden):
+    for name in (name for name in suspect if name not in hidden):
+        if HIDDEN in str(rows[name].to_pylist()):
+            hidden.append(name)
+        # The quarantine's own columns may quote a value too.
+        if schema[name] != TEXT:
+            continue
         if found := personal_among(set(pc.unique(rows[name].drop_null()).to_pylist())):
             cells = pc.if_else(pc.is_in(rows[name], pa.array(found, rows[name].type)), HIDDEN, rows[name])
             rows = rows.set_column(rows.column_names.index(name), name, cells)
             hidden.append(name)
-    return QueryResult(rows, tuple(hidden))
+    return QueryResult(rows, tuple(dict.fromkeys(hidden)))
 
 
 def _places(project: OpenProject) -> dict[str, tuple[Contract, bool]]:

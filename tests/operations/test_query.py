@@ -1,11 +1,12 @@
 """`lakelogic sql`."""
 
 import json
+import re
 from pathlib import Path
 
 import polars as pl
 import pytest
-from support.deliveries import Table, files_of_lake, folder_of, land
+from support.deliveries import Table, files_of_lake, folder_of, land, reading, run
 from typer.testing import CliRunner
 
 from lakelogic_dagster import query_project
@@ -76,3 +77,29 @@ def test_a_mistake_says_what_to_do(sql):
         done = sql(query)
         assert done.exit_code == 2 and said in " ".join(done.stderr.split()), query
     assert not Path("out.csv").exists()
+
+
+def test_what_the_list_of_a_quarantine_hides_is_hidden_in_any_expression():
+    fields = {
+        "name": {"type": "string", "pii": True},
+        "plan": {"type": "string", "accepted_values": ["plus"]},
+    }
+    land("a", "plus,Yan Blip", "Wim,wim@example.org", header="name,plan")
+    folder = folder_of(Table("people", fields).run())
+    found = query_project(folder, "SELECT plan, [plan] AS several, lower(plan) AS low FROM people_quarantine")
+    assert not re.search("(?i)yan|wim", str(found.rows.to_pylist())) and "several" in found.hidden
+
+
+def test_a_field_that_is_marked_later_is_hidden_downstream():
+    table = Table("people", {"id": "integer", "phone": "string"})
+    below = reading(
+        table, fields={"id": "integer"}, transformations=[{"rename": {"from": "phone", "to": "tel"}}]
+    )
+    land("a", "1,call me", header="id,phone")
+    run(table, below)
+    table.edit(fields={"id": "integer", "phone": {"type": "string", "pii": True}})
+    assert query_project(folder_of(table, below), "FROM next").hidden == ("tel",)
+
+
+def test_a_loaded_file_is_not_overwritten(sql):
+    assert "is an input of a contract" in sql("SELECT 1 AS x", "--output", "in/a.csv").output

@@ -347,6 +347,9 @@ ts AT TIME ZONE 'america/new_york' ==> ts::TIMESTAMPTZ AT TIME ZONE 'America/New
 timezone('Asia/Kathmandu', ts) ==> timezone('Asia/Kathmandu', ts::TIMESTAMPTZ)
 ts::VARCHAR::TIMESTAMP AT TIME ZONE 'America/New_York' ==> ts::TIMESTAMPTZ AT TIME ZONE 'America/New_York'
 d AT TIME ZONE 'Australia/Sydney'
+TIMESTAMP '2025-07-01 00:00:00' AT TIME ZONE 'Europe/Oslo'
+make_timestamp(2025, 7, 1, 0, 0, 0) AT TIME ZONE 'Europe/Oslo'
+coalesce(ts::TIMESTAMPTZ AT TIME ZONE 'Europe/Oslo', TIMESTAMP '2020-01-01') AT TIME ZONE 'Europe/Oslo'
 timezone('Europe/Oslo', TIMESTAMPTZ '2024-10-27 00:30:00' AT TIME ZONE 'Europe/Oslo')
 date_trunc('month', ts::TIMESTAMPTZ AT TIME ZONE 'Europe/Oslo') AT TIME ZONE 'Europe/Oslo'
 (coalesce(d, DATE '2024-07-01') + INTERVAL 9 HOUR) AT TIME ZONE 'Europe/Oslo'

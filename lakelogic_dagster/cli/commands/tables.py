@@ -35,8 +35,10 @@ def sql(
     from lakelogic_dagster.operations.query import QueryResult, project_tables, query_project
 
     with exit_codes():
-        files.check([output] if output else [], ())
         project = OpenProject.of(contract, {})
+        if output:
+            ledgers = map(project.ledger, project.project.contracts.values())
+            files.check([output], {one.name for ledger in ledgers for one in ledger.entries.values()})
         if query is None:
             result = QueryResult(shown.tables(project_tables(project)), ())
         else:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from rich.cells import cell_len
 
 from lakelogic_dagster.arrow_types import from_arrow
+from lakelogic_dagster.errors import LakeLogicError
 from lakelogic_dagster.names import counted
 from lakelogic_dagster.operations.query import ProjectTable
 from lakelogic_dagster.sources.values.python_values import as_json, as_text
@@ -49,6 +50,10 @@ def _values(column: pa.ChunkedArray) -> list[object]:
         values: list[object] = column.to_pylist(maps_as_pydicts="lossy")
     except (OverflowError, ValueError):
         # Arithmetic may leave the years that Python has.
+        if pa.types.is_nested(column.type):
+            raise LakeLogicError(
+                "a list or struct has a date outside the years 1 to 9999. Cast that to text."
+            ) from None
         values = column.cast(pa.large_string()).to_pylist()
     return values
 

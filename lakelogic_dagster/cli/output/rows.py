@@ -24,7 +24,7 @@ def check(paths: Sequence[Path], inputs: Collection[str]) -> None:
                 f"{path}: cannot tell the format to write. End the name in {', '.join(_ENDINGS)}."
             )
         if str(path.resolve()) in inputs:
-            raise LakeLogicError(f"{path} is an input of this run. Save the output elsewhere.")
+            raise LakeLogicError(f"{path} is an input of a contract. Save the output elsewhere.")
 
 
 def save(frame: Any, path: Path, *, is_untrusted: bool = False, **csv_dialect: Any) -> None:

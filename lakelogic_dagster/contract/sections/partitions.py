@@ -66,7 +66,7 @@ class TimePartitions:
         start = _utc(window.start)
         return _utc(self.start) <= start and (self.end is None or start < _utc(self.end))
 
-    def window(self, partition: PartitionLike) -> TimeWindow:
+    def window(self, partition: PartitionLike, *, may_be_outside: bool = False) -> TimeWindow:
         """The partition that a key, its first moment or a window stands for."""
         zone = ZoneInfo(self.timezone)
         given = partition.start if isinstance(partition, TimeWindow) else partition
@@ -79,7 +79,7 @@ class TimePartitions:
                 f"'{shown}' is not one of the {self.grain} partitions. "
                 f"Write it as in {self.key(self.around(self.start))}."
             )
-        if not self.has(window):
+        if not (may_be_outside or self.has(window)):
             last = self.end and self.around(_utc(self.end) - datetime.timedelta(seconds=1))
             raise LakeLogicError(
                 f"there is no partition {self.key(window)}: the first is {self.key(self.around(self.start))}"
@@ -87,12 +87,17 @@ class TimePartitions:
             )
         return window
 
-    def between(self, first: PartitionLike, last: PartitionLike) -> Iterator[TimeWindow]:
-        window, end = self.window(first), _utc(self.window(last).end)
+    def between(
+        self, first: PartitionLike, last: PartitionLike, *, clips: bool = False
+    ) -> Iterator[TimeWindow]:
+        """With `clips`, the range may reach beyond the first and the last partition."""
+        window, final = (self.window(one, may_be_outside=clips) for one in (first, last))
+        end = _utc(final.end)
         if _utc(window.start) >= end:
             raise LakeLogicError(f"the partition {first} comes after {last}. Give the earlier one first.")
         while _utc(window.start) < end:
-            yield window
+            if self.has(window):
+                yield window
             window = self.around(window.end)
 
 

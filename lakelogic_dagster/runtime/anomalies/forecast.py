@@ -35,7 +35,7 @@ class Point:
 class Expected:
     low: float
     high: float
-    # Whether the figure was outside, along with enough of its neighbours to be the new normal.
+    # Whether the figure was outside, after enough others in a row to be the new normal.
     is_new_level: bool = False
 
     def allows(self, value: float) -> bool:
@@ -89,9 +89,8 @@ def expected_ranges(points: Sequence[Point], scale: Scale) -> list[Expected | No
     for position, point in enumerate(points[LOADS_TO_LEARN:], LOADS_TO_LEARN):
         if model is None or model.is_lost:
             model = _Model(points[position - LOADS_TO_LEARN : position], position - LOADS_TO_LEARN, scale)
-        found.append(model.expected(position, point))
-        for shifted in model.learn(position, point):
-            found[shifted] = (old := found[shifted]) and replace(old, is_new_level=True)
+        expected = model.expected(position, point)
+        found.append(replace(expected, is_new_level=model.learn(position, point)))
     return found
 
 
@@ -173,8 +172,8 @@ class _Model:
         margin = self._margin(max(centres, key=abs), point)
         return Expected(self._scale.back(min(centres) - margin), self._scale.back(max(centres) + margin))
 
-    def learn(self, position: int, point: Point) -> list[int]:
-        """Returns the positions of the anomalies that have now turned out to be a lasting change."""
+    def learn(self, position: int, point: Point) -> bool:
+        """Whether this is the anomaly that shows a change to have lasted."""
         y, weekday = self._scale.to(point.value), point.weekday
         centre = min(self._centres(position, weekday), key=lambda one: abs(y - one))
         level, error = self._level_at(position), y - centre
@@ -186,7 +185,7 @@ class _Model:
             self._levels.append((position, y - self._effect(weekday)))
             self._effects[weekday].append(y - level)
             self._streak, self._weekday_streaks[weekday] = [], []
-            return []
+            return False
         anomaly = _Anomaly(position, error, level + error)
         self._streak = _continued(self._streak, anomaly)
         self._weekday_streaks[weekday] = same_day = _continued(self._weekday_streaks[weekday], anomaly)
@@ -196,12 +195,12 @@ class _Model:
             self._levels = deque([*moved, *((one.position, one.level) for one in streak)], _TREND)
             self._streak = []
             self._weekday_streaks.clear()
-            return [one.position for one in streak]
+            return True
         if self._has_weekdays and len(same_day) == _WEEKS_TO_SHIFT:
             self._effects[weekday] = deque((centre - level + one.error for one in same_day), _WEEKS)
             self._streak, self._weekday_streaks[weekday] = [], []
-            return [one.position for one in same_day]
-        return []
+            return True
+        return False
 
 
 def _slope(levels: Sequence[tuple[int, float]], apart: int) -> float:

@@ -65,10 +65,15 @@ def loads_of(ledger: Ledger, contract: Contract, now: datetime.datetime) -> list
         date = named.get(entry.number)
         return date if date and date.time() == datetime.time() else None
 
+    # Unless files grow as a rule, the records that a dated one gains belong to its day.
+    heads = {one.number: one for one in entries if one.head is None and day_of(one)}
+    grown = {one.head for one in entries if one.head in heads}
+    heads = heads if 2 * len(grown) < len(heads) else {}
     groups = defaultdict[object, list[LedgerEntry]](list)
     for one in entries:
         is_period = one.partition is not None and contract.partitioning
-        groups[one.partition if is_period else (one.loading_commit, one.partition, day_of(one))].append(one)
+        commit = heads.get(one.version, one).loading_commit
+        groups[one.partition if is_period else (commit, one.partition, day_of(one))].append(one)
     # Where a run brings one file as a rule, several at once are loads that were caught up on.
     is_one_by_one = bool(groups) and median_low(map(len, groups.values())) == 1
     loads = []

@@ -1,9 +1,10 @@
 """Which way `AT TIME ZONE` converts.
 
 In DuckDB the type decides: it makes a TIMESTAMPTZ local, and a TIMESTAMP an instant. Our one type is an
-instant, so only what is made from a date or an earlier conversion is a local time, and is converted back.
+instant, so only what is made from a date, a constant or an earlier conversion is converted back.
 """
 
+import re
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -17,7 +18,8 @@ from lakelogic_dagster.sql.ir.expressions import Expr
 
 Bind: TypeAlias = Callable[[exp.Expr, Scope], Expr]
 
-_GIVES_LOCAL = {"from_utc_timestamp": True, "to_utc_timestamp": False}
+_GIVES_LOCAL = {"from_utc_timestamp": True, "to_utc_timestamp": False, "make_timestamp": True}
+_WITH_OFFSET = re.compile(r":[\d.]+\s*[-+A-Za-z]")
 _ZONED = (exp.DType.TIMESTAMPTZ, exp.DType.TIMESTAMPLTZ)
 
 
@@ -39,6 +41,11 @@ def at_time_zone(written: exp.Expr, zone: exp.Expr, scope: Scope, bind: Bind) ->
             "AT TIME ZONE 'UTC' before another zone can mean either way, and a timestamp is in UTC already. "
             "Leave it out for the local time. For the instant of a local time, use to_utc_timestamp(x, zone)."
         )
+    if scope.environment.local_times and value.type == TIMESTAMP and written.find(exp.Subquery):
+        raise SqlError(
+            "AT TIME ZONE cannot tell whether a subquery gives an instant or a local time. "
+            "Use from_utc_timestamp(x, zone) for the first, or to_utc_timestamp(x, zone) for the second."
+        )
     return apply("to_utc_timestamp" if goes_back else "from_utc_timestamp", value, bind(zone, scope))
 
 
@@ -50,6 +57,8 @@ def is_local(tree: exp.Expr, value: Expr, scope: Scope, bind: Bind) -> bool:
         return value in scope.environment.local_times
     if isinstance(tree, exp.Cast) and tree.args["to"].this in _ZONED:
         return False
+    if isinstance(tree, exp.Cast) and tree.this.is_string:
+        return not _WITH_OFFSET.search(tree.this.name)
     if conversion := conversion_in(tree):
         return not is_local(conversion[0], bind(conversion[0], scope), scope, bind)
     if isinstance(tree, exp.Anonymous) and tree.name.lower() in _GIVES_LOCAL:

@@ -102,7 +102,7 @@ def test_undone_and_corrected_loads_are_forgotten():
 
 
 @pytest.mark.slow
-def test_a_gate_stays_closed_on_a_retry_and_opens_once_the_change_has_lasted():
+def test_a_gate_stays_closed_until_a_person_accepts_the_change():
     table = learned(Table(**watching("good_rows", gate=True)))
     for day in (14, 15, 16, 17):
         arrive(day, 100)
@@ -111,7 +111,25 @@ def test_a_gate_stays_closed_on_a_retry_and_opens_once_the_change_has_lasted():
 
     arrive(18, 100)
 
-    assert table.run().report["counts"]["good"] == 500 and "now the usual" in said(table)
+    table.refuses("like 3 other loads here")
+    since = {"of": "good_rows", "since": MONDAY + datetime.timedelta(14)}
+    assert table.edit(**watching(since, gate=True)).run().report["counts"]["good"] == 500
+
+
+def test_a_change_that_is_caught_up_on_in_one_run_alarms_once():
+    table = learned(Table(**watching("good_rows")))
+    for day in range(14, 20):
+        arrive(day, 10)
+    assert table.run().rules_passed == [False]
+    arrive(20, 10)
+    assert table.run().rules_passed == [True]
+
+
+def test_late_rows_of_a_dated_file_count_with_its_day():
+    table = learned(Table(**watching("good_rows", gate=True)))
+    with Path(f"in/orders_{MONDAY + datetime.timedelta(13)}.csv").open("a") as file:
+        file.write("900001,5\n900002,5\n")
+    assert table.run().rules_passed == [True] and "is 43" in said(table)
 
 
 def test_since_starts_the_learning_again_and_direction_watches_one_side():

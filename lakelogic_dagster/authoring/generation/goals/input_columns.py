@@ -1,5 +1,7 @@
 """The columns that a contract reads, with a type for each, found without data."""
 
+import functools
+import re
 from collections.abc import Mapping
 
 from lakelogic_dagster import datatypes as dt
@@ -66,12 +68,43 @@ def input_schema(contract: Contract, upstream: Schema, links: Mapping[str, Known
         place |= {old: place[new] for old, new in pairs.items() if new in place}
     names = sorted(untyped, key=lambda name: -1 if name in known else place.get(name, len(place)))
     schema = {name: known.get(name) or type_of(name) for name in names}
-    try:
-        planned(schema)
-    except ContractError:
-        # The guesses do not go together. Text is read as whatever each use needs.
-        return {name: known.get(name, TEXT) for name in names}
-    return schema
+
+    def compiles(schema: Schema) -> bool:
+        try:
+            planned(schema)
+        except ContractError:
+            return False
+        return True
+
+    nested = {name: one for name in names if name not in known and (one := _nested(contract, name))}
+    for guess in ({**schema, **nested}, schema)[not nested :]:
+        if compiles(guess):
+            return guess
+    # The guesses do not go together. Text is read as whatever each use needs, unless that takes a member.
+    as_text = {name: known.get(name, TEXT) for name in names}
+    if compiles(as_text):
+        return as_text
+    return {name: one if compiles({**untyped, name: one}) else NULL for name, one in schema.items()}
+
+
+def _nested(contract: Contract, name: str, first_step: int = 0) -> DataType | None:
+    """The struct that has the members which steps take of a column, as in `lines.data` or `line.item`."""
+
+    def along(path: list[str], leaf: DataType) -> DataType:
+        return dt.struct_of({path[0]: along(path[1:], leaf)}) if path else leaf
+
+    declared, found = {one.name: one.datatype for one in contract.fields}, []
+    for at, step in list(enumerate(contract.transformations, 1))[first_step:]:
+        if step.explode and (path := step.explode.field.split("."))[0] == name:
+            element = _nested(contract, step.explode.output or path[-1], at)
+            found += [along(path[1:], dt.list_of(element or TEXT))] * bool(element or path[1:])
+        elif step.derive and not matches(name, [one.name for one in contract.all_links.values()]):
+            for use in re.finditer(rf"(?<![\w.]){re.escape(name)}\.([\w.]+)", step.derive.sql):
+                is_copied = use[0] == step.derive.sql.strip()
+                found.append(
+                    along(use[1].split("."), declared.get(step.derive.field, TEXT) if is_copied else TEXT)
+                )
+    return functools.reduce(dt.holding_both, found) if found else None
 
 
 def _uses(contract: Contract, plan: Plan, schema: Schema) -> dict[str, list[DataType]]:

@@ -76,7 +76,10 @@ def _row_count(test: WrittenTest) -> OnBatch:
 
 
 def _pair(test: WrittenTest, sign: str) -> OnRows:
-    first, second = (column_sql(test.given.name(key)) for key in ("column_A", "column_B"))
+    names = [test.given.name(key) for key in ("column_A", "column_B")]
+    if sign != "=":
+        test.assume_ordered(*names)
+    first, second = map(column_sql, names)
     return OnRows(f"{first} {sign}{'=' * test.given.flag('or_equal')} {second}")
 
 
@@ -93,7 +96,7 @@ def _monotonic(test: WrittenTest, sign: str) -> OnBatch:
     sign += "" if test.given.flag("strictly", default=True) else "="
     order = ", ".join(test.columns("sort_column")) or test.sql
     over = f"OVER ({rules.partitioned(test.columns('group_by'))}ORDER BY {order})"
-    test.assume_type(test.column, "double")
+    test.assume_ordered(test.column)
     return rules.with_neighbour(test, f"{test.sql} {sign} lag({test.sql}) {over}")
 
 

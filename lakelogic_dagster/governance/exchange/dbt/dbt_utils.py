@@ -51,7 +51,9 @@ def _sequential_values(test: WrittenTest) -> OnBatch:
 
 def _mutually_exclusive_ranges(test: WrittenTest) -> OnBatch:
     given = test.given
-    low, high = (column_sql(given.name(f"{end}_bound_column")) for end in ("lower", "upper"))
+    names = [given.name(f"{end}_bound_column") for end in ("lower", "upper")]
+    test.assume_ordered(*names)
+    low, high = map(column_sql, names)
     if (gaps := given.text("gaps") or "allowed") not in _GAPS:
         raise NotCarried(f"its gaps '{gaps}' is not known")
     keys = [str(key) for key in scalars(given.items("partition_by"))]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lakelogic_dagster.authoring.drafts import sql_name
+from lakelogic_dagster.authoring.generation.values.name_hints import meaning_of
 from lakelogic_dagster.governance.exchange.contract_builder import ContractBuilder
 from lakelogic_dagster.governance.exchange.entries import Entries, NotCarried, is_number, scalars
 from lakelogic_dagster.governance.exchange.sql_parts import all_of, literal
@@ -100,6 +101,15 @@ class WrittenTest:
             if not field["type"]:
                 field["type"] = datatype
                 self.builder.field_comments[field["name"]] = "the type is assumed from its tests"
+
+    def assume_ordered(self, *columns: str) -> None:
+        """For columns that are compared by size: one's type, else times if a name says so, else numbers."""
+        plain = [name for name in columns if not EXPRESSION.search(name)]
+        known = (self.builder.field(name)["type"] or self.builder.sampled_type(name) for name in plain)
+        are_times = any(meaning_of(name).type.is_temporal for name in plain)
+        datatype = next(filter(None, known), "timestamp" if are_times else "double")
+        for name in plain:
+            self.assume_type(name, str(datatype))
 
     def require_all_taken(self) -> None:
         if rest := self.given.rest():
