@@ -10,6 +10,7 @@ from dataclasses import replace
 from lakelogic_dagster.errors import LakeLogicError, StorageError
 from lakelogic_dagster.plan.fingerprint import fingerprint, rules_on_parents
 from lakelogic_dagster.plan.load_modes import LoadMode, mode_of
+from lakelogic_dagster.runtime.anomalies.checking import without_anomaly_rules
 from lakelogic_dagster.runtime.evaluate.compiled_batch import CompiledBatch
 from lakelogic_dagster.runtime.links import state_of
 from lakelogic_dagster.runtime.maintenance.after_run import AfterRun
@@ -133,6 +134,7 @@ class TableRun:
             if not self._settle_rewrites(committer, plan, staged, queries):
                 return None
             if plan.gates:
+                report = without_anomaly_rules(report)
                 outcome = RunOutcome(
                     self._judged(replace(report, gates=tuple(plan.gates)), plan, plan.ledger),
                     compiled,

@@ -197,6 +197,7 @@ REFUSED = {
     "SELECT ts - d FROM source": "an interval can only be",
     "SELECT ts AT TIME ZONE 'Europe/Olso' FROM source": "Did you mean 'Europe/Oslo'",
     "SELECT (SELECT max(ts AT TIME ZONE 'Asia/Tokyo') FROM source) AT TIME ZONE 'Asia/Tokyo'": "cannot tell",
+    "SELECT ts AT TIME ZONE 'CEST' FROM source": "Use an IANA name",
     "SELECT ts AT TIME ZONE 'UTC' AT TIME ZONE 'Asia/Tokyo' FROM source": "can mean either way",
     "SELECT timezone('New York', ts) FROM source": "Did you mean 'America/New_York'",
     "SELECT to_utc_timestamp(ts, '+02:00') FROM source": "Use an IANA name",

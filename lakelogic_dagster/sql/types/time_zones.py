@@ -124,7 +124,7 @@ def _known(name: str) -> str:
         return found
     by_city = {one.rpartition("/")[2]: one for one in _names().values() if "/" in one}
     city = nearest(name.rpartition("/")[2].replace(" ", "_"), by_city, cutoff=0.8)
-    meant = by_city[city] if city else nearest(name, _names().values(), cutoff=0.8)
+    meant = by_city[city] if city else nearest(name, by_city.values(), cutoff=0.8)
     hint = f"Did you mean '{meant}'?" if meant else "Use an IANA name, such as 'Europe/Oslo'."
     raise SqlError(f"unknown time zone '{name}'. {hint}")
 

@@ -94,6 +94,29 @@ def test_it_passes_and_fails_as_in_dbt(imported, column, test, change):
     assert not holds([*ROWS[:-1], ROWS[-1] | change] if change else ROWS * 2)
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "values"),
+    [
+        ("low", "high", ["8", "9", "10"]),
+        ("start_date", "end_date", ["2024-01-08", "2024-01-09", "2024-01-10"]),
+    ],
+)
+def test_columns_without_a_type_are_not_compared_as_text(imported, low, high, values):
+    pair = {"column_A": high, "column_B": low}
+    ranges = {"lower_bound_column": low, "upper_bound_column": high}
+    tests = [
+        {"dbt_expectations.expect_column_pair_values_A_to_be_greater_than_B": pair},
+        {"dbt_utils.mutually_exclusive_ranges": ranges},
+    ]
+    columns = [
+        {"name": low, "tests": ["dbt_expectations.expect_column_values_to_be_increasing"]},
+        {"name": high},
+    ]
+    imported({"models": [{"name": "m", "columns": columns, "tests": tests}]})
+    assert holds([{low: values[at], high: values[at + 1]} for at in (0, 1)])
+    assert not holds([{low: values[2], high: values[1]}])
+
+
 def test_a_relationship_with_conditions_on_both_sides(imported):
     given = {"to": "ref('p')", "field": "id", "from_condition": "g = 'x'", "to_condition": "active"}
     imported(model([("b", {"dbt_utils.relationships_where": given})]))

@@ -125,6 +125,12 @@ def test_a_change_that_is_caught_up_on_in_one_run_alarms_once():
     assert table.run().rules_passed == [True]
 
 
+def test_a_batch_that_another_gate_holds_back_is_not_called_usual():
+    table = learned(Table(**watching("good_rows")))
+    arrive(13, 3)
+    assert table.refuses("on_rewrite").rules_passed == []
+
+
 def test_late_rows_of_a_dated_file_count_with_its_day():
     table = learned(Table(**watching("good_rows", gate=True)))
     with Path(f"in/orders_{MONDAY + datetime.timedelta(13)}.csv").open("a") as file:

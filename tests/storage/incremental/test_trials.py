@@ -95,5 +95,16 @@ def test_the_command_line_runs_a_partition_or_a_range():
     assert (published("id"), quarantined("id")) == ([1, 3], [None])
 
 
+def test_each_contract_of_a_folder_runs_the_partitions_that_it_has():
+    for name, start in (("early", "2024-01-01"), ("late", "2024-02-01")):
+        source = {"path": "in", "partition": {"format": "%Y-%m", "start_date": start}}
+        write(f"{name}.yaml", contract_of(FIELDS, dataset=name, source=source))
+    write("in/2024-01/a.csv", "id\n1\n"), write("in/2024-02/a.csv", "id\n2\n")
+    words = ["run", "--contract", ".", "--materialize", "--partition"]
+    assert CliRunner().invoke(app, [*words, "2024-01..2024-02"]).exit_code == 0
+    assert (published("id", "early"), published("id", "late")) == ([1, 2], [2])
+    assert "there is no partition" in CliRunner().invoke(app, [*words, "2023-01"]).stderr
+
+
 def test_a_sample_of_a_spark_frame(spark):
     assert column(processor_of("spark").run(spark.range(1000), sample=2).good, "id") == [0, 1]
