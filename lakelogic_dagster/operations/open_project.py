@@ -3,7 +3,7 @@
 import contextlib
 import os
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -120,14 +120,14 @@ class OpenProject:
                 found += find_inputs(contract, self.project, self.lake, path)
         return found
 
-    def has_file(self, contract: Contract, entry: LedgerEntry) -> bool:
-        """Whether there is still a file under the name of that delivery."""
-        if Path(entry.name).is_file():
-            return True
-        found = self.inputs(contract, entry.partition)
-        names = (one.name for one in (*found, *(one for one, _ in found.passed_over)))
-        ledger = self.ledger(contract)
-        return any(one.number == entry.number for name in names for one in ledger.history_of(name))
+    def without_file(self, contract: Contract, entries: Iterable[LedgerEntry]) -> list[LedgerEntry]:
+        """The deliveries of files under whose names there is none now."""
+        gone = [one for one in entries if one.kind == "file" and not Path(one.name).is_file()]
+        ledger, there = self.ledger(contract) if gone else Ledger(), set[int]()
+        for found in (self.inputs(contract, key) for key in {one.partition for one in gone}):
+            for source in (*found, *(one for one, _ in found.passed_over)):
+                there.update(one.number for one in ledger.history_of(source.name))
+        return [one for one in gone if one.number not in there]
 
     def report_progress(self, doing: str) -> None:
         if self.progress:

@@ -85,7 +85,7 @@ def undo_load(
         report.already_done += described(contract.name, ledger, [one for one in entries if one not in due])
         report.deliveries += described(contract.name, ledger, due)
         files = [one for one in due if one.kind == "file"]
-        gone = list(dict.fromkeys(one.name for one in files if not project.has_file(contract, one)))
+        gone = list(dict.fromkeys(one.name for one in project.without_file(contract, due)))
         if gone and cancel:
             raise LakeLogicError(
                 f"no run can load {some_of(gone)} again. Put back what is gone, then cancel."

@@ -371,3 +371,14 @@ def test_a_history_downstream_is_named_as_still_to_run():
 def test_a_wrong_lake_does_not_pass_for_one_without_changes():
     with pytest.raises(LakeLogicError, match="Check the lake"):
         plan_changes(loaded().contract, lake="elsewhere")
+
+
+def test_records_that_were_masked_when_they_came_are_left_as_they_are(monkeypatch):
+    monkeypatch.setenv("LAKELOGIC_MASKING_SECRET", "for the tests")
+    token = {"derive": {"field": "token", "sql": "id || note"}}
+    fields = {**FIELDS, "token": {"type": "string", "masking": "hash"}}
+    table = loaded(fields=fields, primary_key="id", source=INCREMENTAL, transformations=[token])
+    table.quarantine.discard("a test", rule="positive")
+    before = files_of_lake()
+    apply_changes(table.contract)
+    assert files_of_lake() == before

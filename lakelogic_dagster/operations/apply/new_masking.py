@@ -4,7 +4,7 @@ A load masks what it reads. It keeps the text of a record whose file is gone, an
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,57 +32,54 @@ _READ = (columns.READING_COLUMN, columns.RAW_COLUMN)
 class NewMasking:
     """An edit of a quarantine's rows. It can be pickled."""
 
-    # By each masked field, and each column of the source that one is made from.
-    methods: Mapping[str, str]
+    # For each masked field: its method, and its names with the columns of the source that it is made from.
+    fields: Sequence[tuple[str, Sequence[str]]]
     secret: str = field(repr=False)
 
     @classmethod
     def of(cls, contract: Contract) -> "NewMasking | None":
-        fields = [one for one in contract.fields if one.masking]
-        if not fields or contract.quarantine.keep_unmasked or not contract.quarantine.enabled:
+        masked = [one for one in contract.fields if one.masking]
+        if not masked or contract.quarantine.keep_unmasked or not contract.quarantine.enabled:
             return None
         lineage = plan_without_data(contract).lineage if contract.has_steps else {}
-        methods = {
-            name: str(one.masking)
-            for one in fields
-            for name in (
-                one.name,
-                *one.aliases,
-                *(at.column for at in lineage.get(one.name, ()) if not at.link),
-            )
-        }
-        needs_secret = "hash" in methods.values()
-        return cls(methods, masking_secret("The contract masks by hash.") if needs_secret else "")
+        # A load leaves these as they are too.
+        steering = [*contract.business_key, *contract.change_position]
 
-    def _is_clear(self, text: str | None) -> bool:
-        """Whether a record that was read in this way may have such a column unmasked."""
+        def made_from(name: str) -> Iterator[str]:
+            origins = (one.column for one in lineage.get(name, ()) if not one.link)
+            return (one for one in origins if not matches(one, steering))
+
+        fields = [(str(one.masking), [one.name, *one.aliases, *made_from(one.name)]) for one in masked]
+        needs_secret = any(one.masking == "hash" for one in masked)
+        return cls(fields, masking_secret("The contract masks by hash.") if needs_secret else "")
+
+    def _methods(self, text: str | None) -> dict[str, str]:
+        """By column, for the fields that were not masked when a record was read in this way."""
         reading = reading_of({columns.READING_COLUMN: text})
-        done = [
-            *reading.get("masked", ()),
-            *(n for n, one in reading.get("labels", {}).items() if "masking" in one),
-        ]
-        own = (name for name in reading.get("columns", self.methods) if matches(name, self.methods))
-        return any(name not in done for name in own)
+        upstream = (name for name, labels in reading.get("labels", {}).items() if "masking" in labels)
+        done = [*reading.get("masked", ()), *upstream]
+        clear = (one for one in self.fields if not any(matches(name, done) for name in one[1]))
+        return {name: method for method, names in clear for name in names}
 
     def due(self, rows: pa.Table) -> pa.Array:
         readings = rows[columns.READING_COLUMN]
-        clear = pa.array([one for one in readings.unique().to_pylist() if self._is_clear(one)], readings.type)
+        clear = pa.array([one for one in readings.unique().to_pylist() if self._methods(one)], readings.type)
         is_legible = pc.not_equal(rows[columns.RAW_COLUMN], REDACTED).fill_null(False)
         return pc.and_(pc.is_in(readings, clear), is_legible)
 
     def _row(self, row: dict[str, Any]) -> dict[str, Any]:
-        done = reading_of(row).get("masked", ())
+        methods = self._methods(row[columns.READING_COLUMN])
 
         def hide(name: str, value: Any) -> str | None:
-            if value is None or name in done or not (found := matches(name, self.methods)):
+            if value is None or not (found := matches(name, methods)):
                 return None
-            is_hashed = self.methods[found[0]] == "hash"
+            is_hashed = methods[found[0]] == "hash"
             return min(hashed([as_text(value) or ""], self.secret)) if is_hashed else REDACTED
 
         record = {as_text(one) for name, one in cells_of(row, columns.RAW_COLUMN).items() if hide(name, one)}
         # A load has masked the columns of an active row.
         is_settled = row[columns.STATE_COLUMN] != columns.ACTIVE
-        typed = (name for name in row if matches(name, self.methods) and (is_settled or row[name] in record))
+        typed = (name for name in row if matches(name, methods) and (is_settled or row[name] in record))
         return with_hidden(row, hide, hides_malformed=True) | dict.fromkeys(typed)
 
     def __call__(self, rows: pa.Table) -> pa.Table:

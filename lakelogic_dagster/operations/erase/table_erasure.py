@@ -53,8 +53,10 @@ class TableErasure:
     def _named_files(self) -> list[LedgerEntry]:
         """The deliveries that are named after the person, and still in the source."""
         texts, contract = LedgerTexts(self.eraser.mentions, self.eraser.secret), self._contract
-        named = (one for one in self.project.ledger(contract).entries.values() if texts.is_in_name(one.name))
-        return [one for one in named if self.project.has_file(contract, one)]
+        entries = self.project.ledger(contract).entries.values()
+        named = [one for one in entries if one.kind == "file" and texts.is_in_name(one.name)]
+        gone = {one.number for one in self.project.without_file(contract, named)}
+        return [one for one in named if one.number not in gone]
 
     @property
     def _texts(self) -> LedgerTexts:
