@@ -11,6 +11,8 @@ os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ.pop("DAGSTER_HOME", None)
 
+# Elsewhere a case is a run or several, so the quick tests have only the first case of each test.
+_ALL_CASES = ("tests/sql", "tests/plan", "tests/engines", "tests/contract")
 _SERVERS = {"s3", "azure", "postgres", "browser"}
 _SLOW_IS_FINE = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=25, derandomize=True, **_SLOW_IS_FINE)
@@ -61,20 +63,18 @@ def _needs_a_server(test):
     return not _SERVERS.isdisjoint([*test.fixturenames, *chosen])
 
 
-def _is_a_further_engine(test):
-    """Engines differ in SQL and in steps. For the rest, Polars is enough in the quick tests."""
-    engine = test.callspec.params.get("engine") if hasattr(test, "callspec") else None
-    return engine == "duckdb" and not test.nodeid.startswith(("tests/sql", "tests/plan", "tests/engines"))
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """`make test` leaves out what is slow. With `--dist loadgroup`, one worker has Spark, in one warm JVM."""
+    covered = set()
     for test in items:
         if _is_on_spark(test):
             test.add_marker(pytest.mark.xdist_group("spark"))
-        if _is_on_spark(test) or _needs_a_server(test) or _is_a_further_engine(test):
+        function = test.nodeid.partition("[")[0]
+        if _is_on_spark(test) or _needs_a_server(test) or function in covered:
             test.add_marker(pytest.mark.slow)
+        elif not (test.get_closest_marker("slow") or test.nodeid.startswith(_ALL_CASES)):
+            covered.add(function)
 
 
 @pytest.fixture

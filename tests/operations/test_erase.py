@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from deltalake import DeltaTable
 from support import table as stored_rows
 from support import write
 from support.commands import lakelogic
@@ -253,7 +252,7 @@ def test_corrections_old_versions_and_what_a_killed_run_left():
     table.processor.compact()
     forget(table.contract)
     assert (holders(KIM), table.rows("id")) == ([], [2])
-    assert DeltaTable("lake/people").to_pyarrow_table().num_rows == 1
+    assert len(stored_rows("people")) == 1
 
 
 def test_a_value_that_only_an_old_version_has():

@@ -35,6 +35,8 @@ _PIECE_BYTES = 32 << 20
 
 
 class Batch:
+    """The records of a run's deliveries, read as one table with the columns of them all."""
+
     position: tuple[str, ...] = (INPUT.name, RECORD.name)
     is_passing = False
 

@@ -8,6 +8,8 @@ from lakelogic_dagster.sql.ir.relations import Relation, Subquery
 
 
 class ColumnTracer:
+    """Finds the columns that a value is computed from, through the steps of some relations."""
+
     def __init__(self, *relations: Relation) -> None:
         self._definitions: defaultdict[Expr, set[Expr]] = defaultdict(set)
         for step in {step for relation in relations for step in relation.walk()}:
