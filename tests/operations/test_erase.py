@@ -364,7 +364,7 @@ def test_it_outlasts_a_rename_of_the_field(field, value):
 
 
 @pytest.mark.parametrize("strategy", ["merge", "scd2"])
-def test_a_key_downstream_does_not_return_from_an_earlier_address(strategy):
+def test_rows_upstream_that_may_be_under_an_earlier_address_are_named(strategy):
     table = Table("people", PERSON)
     keyed = reading(table, fields=PERSON, primary_key="id", materialization={"strategy": strategy})
     for name, records in {"a": ["1,old@example.com,30", f"2,{LEE},40"], "b": [f"1,{KIM},31"]}.items():
@@ -372,9 +372,10 @@ def test_a_key_downstream_does_not_return_from_an_earlier_address(strategy):
         run(table, keyed)
     (note,) = forget(folder_of(table, keyed)).not_reached
     assert "people keeps 1 row with the same id" in note and "erase people.id" in note
+    assert forget(".", "1", "people.id").not_reached == []
     land("c", f"2,{LEE},41", header=HEADER)
     run(table, keyed)
-    assert set(keyed.rows("id")) == {2}
+    assert holders("old@example.com") == [] and set(keyed.rows("id")) == {2}
 
 
 @pytest.mark.parametrize("table_format", ["delta", "duckdb"])

@@ -175,9 +175,10 @@ class Search:
         is_root = contract.source.table not in self.lineage.tables
         if contract.strategy == "scd2" and not is_root:
             table.rows += self._made_of_upstream(contract)
-        # A deduplication that mirrors a table is loaded again, and other people's rows then take its place.
-        if is_root or contract.is_keyed or not self._follows_complete(contract):
-            self._add_keys(table, filters=is_root or contract.is_keyed)
+        # A table that mirrors another is loaded again, and other people's rows then take those keys.
+        if is_root or contract.strategy == "scd2" or not self._follows_complete(contract):
+            self._add_keys(table, filters=is_root)
+        table.problems += self._left_upstream(table)
         for name in (name for name in legible if is_root and name not in copied_columns(contract, legible)):
             # No column of the source has it as it is, so only the plan can tell.
             table.values.append(self._values("key", [name], {*forms, *table.distinct([name])}, filters=True))
@@ -214,7 +215,6 @@ class Search:
             if found := table.distinct(key):
                 is_own = all(matches(name, self._own(contract)) for name in key)
                 table.values.append(self._values("key", key, found, filters=filters and not is_own))
-                table.problems += self._left_upstream(contract, key, found) if not is_own else ()
                 start = [
                     (contract.name, one) for one in matches(key[0], self.lineage.tables[contract.name].schema)
                 ]
@@ -225,11 +225,14 @@ class Search:
                 ):
                     self._keys[place] |= found
 
-    def _left_upstream(self, contract: Contract, key: Sequence[str], found: Collection[str]) -> Iterator[str]:
+    def _left_upstream(self, table: TableSearch) -> Iterator[str]:
         """Rows there with that key may be the person's under an earlier address, or someone else's."""
+        contract, key = table.contract, table.contract.business_key
         upstream = self.tables.get(contract.source.table or "")
+        if not (upstream and contract.is_keyed and (found := table.distinct(key))):
+            return
         held = [self.lineage.tables[contract.name].holds(name) for name in key]
-        if not upstream or not contract.is_keyed or any(len(one) != 1 or one[0].link for one in held):
+        if any(len(one) != 1 or one[0].link for one in held):
             return
         names, count = [one[0].column for one in held], 0
         keys, stored = self._values("key", names, found), self._project.targets(upstream.contract).good.open()
@@ -241,8 +244,8 @@ class Search:
         if count:
             name = upstream.contract.name
             yield (
-                f"{name} keeps {counted(count, 'row')} with the same {some_of(names)} as erased rows of "
-                f"{contract.name}, but without the value. To remove those too, erase {name}.{names[0]}."
+                f"{name} keeps {counted(count, 'row')} with the same {some_of(names)} but without the value, "
+                f"which {contract.name} loads again. If that is the same person, erase {name}.{names[0]} too."
             )
 
     def _linked(self, columns: TableColumns, forms: Collection[str]) -> Iterator[ErasedValues]:
