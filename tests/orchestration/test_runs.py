@@ -68,7 +68,7 @@ def test_a_gate_fails_the_run_and_stops_downstream(selection):
 
 def test_a_writer_that_loses_a_row_fails_reconciliation_and_nothing_is_published(engine, monkeypatch):
     engine_class = type(create_engine(engine))
-    writer = "sift" if engine == "spark" else "write"
+    writer = "write_fused" if engine == "spark" else "write"
     write_all = getattr(engine_class, writer)
 
     def losing_a_row(*arguments):

@@ -140,7 +140,7 @@ def test_either_dagster_resource_gives_the_session(spark, kind):
     assert published("id") == [1]
 
 
-@pytest.mark.parametrize("task", ["sift", "write_files"])
+@pytest.mark.parametrize("task", ["write_fused", "write_files"])
 def test_executors_that_cannot_write_publish_nothing(spark, monkeypatch, task):
     from lakelogic_dagster.engines.spark import tasks
 

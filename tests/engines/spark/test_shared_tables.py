@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import dagster as dg
 from deltalake import DeltaTable
 from support import ENGINES, ROOT, contract_of, published, quarantined, stored
 from support.orchestration import launch
@@ -17,11 +18,15 @@ def test_the_example_gives_the_same_tables_on_every_engine(spark):
     lakes = {}
     for engine in dict.fromkeys(["polars", *ENGINES]):
         lake = LakeResource(root=str(Path(engine).absolute()), engine=engine)
-        assert launch(
-            build_contract_definitions("contracts", lake=lake), partition="2025-03-04"
-        ).result.success
+        defs = build_contract_definitions("contracts", lake=lake)
+        # The shop and its subscriptions have other days, and a job has one kind of partition.
+        invoices = dg.AssetSelection.assets(
+            "silver_invoice_lines", "silver_invoice_lines_quarantine"
+        ).downstream()
+        assert launch(defs, dg.AssetSelection.all() - invoices, partition="2025-03-04").result.success
+        assert launch(defs, invoices, partition="2025-03-31").result.success
         lakes[engine] = {log.parent.name: stored(log.parent) for log in Path(engine).glob("*/_delta_log")}
-    assert lakes["polars"]["gold_daily_revenue"][1]
+    assert lakes["polars"]["gold_daily_revenue"][1] and lakes["polars"]["gold_monthly_revenue"][1]
     for engine, tables in lakes.items():
         assert tables == lakes["polars"], engine
 
