@@ -125,7 +125,7 @@ class OpenProject:
         gone = [one for one in entries if one.kind == "file" and not Path(one.name).is_file()]
         ledger, there = self.ledger(contract) if gone else Ledger(), set[int]()
         for found in (self.inputs(contract, key) for key in {one.partition for one in gone}):
-            for source in (*found, *(one for one, _ in found.passed_over)):
+            for source in found.with_passed_over:
                 there.update(one.number for one in ledger.history_of(source.name))
         return [one for one in gone if one.number not in there]
 

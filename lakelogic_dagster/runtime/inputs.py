@@ -46,7 +46,7 @@ def find_inputs(
 ) -> FoundInputs:
     """Without a path, those of the contract's own source, whose landing folder may be empty."""
     found = _of_source(contract, project, lake, path, connect_duckdb, partition)
-    files = [*found, *(one for one, _ in found.passed_over)]
+    files = found.with_passed_over
     if any(field.is_personal for field in contract.fields) and any("=" in one.name for one in files):
         hide_folders(files, ReadOptions.of(contract))
     partitions = contract.partitioning

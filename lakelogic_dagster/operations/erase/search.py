@@ -150,7 +150,7 @@ class Search:
     def _inputs(self, contract: Contract, table: TableSearch) -> Iterator[Input]:
         found = self._project.inputs(contract)
         table.problems += () if found else found.notes
-        listed = [*found, *(one for one, _ in found.passed_over)]
+        listed = found.with_passed_over
         yield from (*listed, *self._project.other_files(contract, listed))
 
     def _of_table(self, table: TableSearch) -> None:

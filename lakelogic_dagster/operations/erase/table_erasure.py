@@ -20,7 +20,6 @@ from lakelogic_dagster.operations.erase.search import TableSearch
 from lakelogic_dagster.operations.open_project import OpenProject
 from lakelogic_dagster.plan.load_modes import LoadMode
 from lakelogic_dagster.plan.quarantine_columns import RAW_COLUMN
-from lakelogic_dagster.runtime.run import Run
 from lakelogic_dagster.runtime.table_operation import TableOperation, retried
 from lakelogic_dagster.storage.commit.committer import Committer
 from lakelogic_dagster.storage.errors import writing
@@ -71,10 +70,10 @@ class TableErasure:
         ]
 
     @contextlib.contextmanager
-    def _opened(self, *, recovers: bool) -> Iterator[tuple[Run, Committer]]:
+    def _opened(self, *, recovers: bool) -> Iterator[Committer]:
         targets = self.project.targets(self._contract)
         with self.project.run(self._contract, has_links=False) as run, targets.exclusive():
-            yield run, TableOperation(run, targets).opened(recovers=recovers)[0]
+            yield TableOperation(run, targets).opened(recovers=recovers)[0]
 
     def carry_out(self, *, follows: bool, was_recorded: bool) -> bool:
         """Whether it held anything, or may have. With `follows`, a table that it reads did."""
@@ -82,7 +81,7 @@ class TableErasure:
         if all(one.schema is None for one in tables):
             return False
         self.project.report_progress(f"{name}: erasing")
-        with self._opened(recovers=not self.report.dry_run) as (_, committer):
+        with self._opened(recovers=not self.report.dry_run) as committer:
             counts = Purge(committer, self.eraser).counts
         if self.search.is_blurred and (gone := self._gone()):
             self.report.not_reached.append(
@@ -199,7 +198,7 @@ class TableErasure:
         return False
 
     def _remains(self) -> Iterator[str]:
-        with self._opened(recovers=False) as (_, committer):
+        with self._opened(recovers=False) as committer:
             if Purge(committer, self.eraser).counts:
                 yield f"{self._contract.name} has such rows again, as a run was loading it. Erase once more."
         if self._named_files:

@@ -70,7 +70,7 @@ class SourceFates:
         return sorted(fates, key=lambda one: (one.source or "", one.record or 0))
 
     def _worth_reading(self, stored: Sequence[Fate]) -> list[Input]:
-        inputs = [*self._found, *(one for one, _ in self._found.passed_over)] if self._match.columns else []
+        inputs = self._found.with_passed_over if self._match.columns else []
         size = sum(one.size for one in self._ledger.in_force)
         if self._all_files or not stored or size <= _FEW_BYTES:
             return inputs

@@ -44,7 +44,7 @@ def expire_quarantine(run: Run, targets: Targets, retention: str) -> int:
     # A run that has a partition, or one file, has not looked for the others.
     is_listing = run.inputs.is_listing and not run.partition
     loaded = (one.name for one in committer.scope.stored.in_force if not is_listing)
-    present = {*loaded, *(one.name for one in run.inputs), *(one.name for one, _ in run.inputs.passed_over)}
+    present = {*loaded, *(one.name for one in run.inputs.with_passed_over)}
     files = quarantine.table.data_files
     counts = [pc.sum(_expired(before, present, rows)).as_py() or 0 for rows in quarantine.read(_READ, files)]
     if sum(counts):

@@ -45,9 +45,7 @@ def release_waiting(
 
     def find(path: str | None) -> Sequence[Input]:
         upstream = run.inputs.upstream
-        return (
-            [upstream.all_rows()] if upstream else [*run.inputs, *(one for one, _ in run.inputs.passed_over)]
-        )
+        return [upstream.all_rows()] if upstream else run.inputs.with_passed_over
 
     try:
         waiting = _waiting(QuarantineTable(targets.quarantine), rules, run.stamp.now)

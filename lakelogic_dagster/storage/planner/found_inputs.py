@@ -20,6 +20,10 @@ class FoundInputs(list[Input]):
     # Where the one input is a table.
     upstream: Upstream | None = None
 
+    @property
+    def with_passed_over(self) -> list[Input]:
+        return [*self, *(one for one, _ in self.passed_over)]
+
     @classmethod
     def handed_in(cls, inputs: Sequence[Input]) -> "FoundInputs":
         found = cls(inputs)

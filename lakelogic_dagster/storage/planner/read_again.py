@@ -29,7 +29,7 @@ def still_there(
     """By the number of each version, its input, unless that is gone or has changed."""
     named = {
         one.version: source
-        for source in [*found, *(one for one, _ in found.passed_over)]
+        for source in found.with_passed_over
         for one in ledger.versions_of(source.name, request.partition)
     }
     inputs = {}
