@@ -131,6 +131,9 @@ class Workers(Protocol):
     def results_of(self, calls: Sequence[Callable[[], _T]]) -> list[_T]:
         """In their order. The calls and their results are pickled."""
 
+    def run_in_workers(self, relation: Relation, piece: Piece) -> Piece:
+        """`run` for a long query that goes row by row, which those processes do as if on one machine."""
+
 
 @dataclass(frozen=True)
 class FusedColumns:

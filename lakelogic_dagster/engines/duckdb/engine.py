@@ -30,11 +30,11 @@ from lakelogic_dagster.sql.ir.relations import Relation, Scan
 _BATCH_ROWS = 32_768
 
 
-def _connect() -> duckdb.DuckDBPyConnection:
+def connect(**settings: str | int | bool) -> duckdb.DuckDBPyConnection:
     # DuckDB makes this folder only if it spills, and removes it when it closes.
     spill = Path(tempfile.gettempdir(), f"lakelogic-{uuid.uuid4().hex}")
     connection = duckdb.connect(
-        ":memory:", config={"autoinstall_known_extensions": False, "temp_directory": str(spill)}
+        ":memory:", config={"autoinstall_known_extensions": False, "temp_directory": str(spill), **settings}
     )
     connection.execute("SET GLOBAL TimeZone = 'UTC'")
     return connection
@@ -47,7 +47,7 @@ class DuckDBEngine:
 
     def __init__(self, connection: duckdb.DuckDBPyConnection | None = None) -> None:
         """All work is done on cursors, so a given connection is left as it was."""
-        self._connection = connection or _connect()
+        self._connection = connection or connect()
         self._sql: dict[Relation, str] = {}
         self._programs: dict[Relation, rowwise.Program | None] = {}
 

@@ -22,6 +22,8 @@ from lakelogic_dagster.sql.ir.relations import Filter, Project, Relation, Scan
 
 # In characters of SQL. Spark would try a longer query too, and log that Java refused its method.
 _LONGEST_FUSED = 30_000
+# Up to here, compiling a query takes longer than it saves. Both grow with its length.
+_INTERPRETED_ROWS = 50_000
 _LONG_TEXT = 1_000
 # Spark Connect does not tell how many cores there are.
 _TASKS_PER_CORE, _LIKELY_CORES = 2, 32
@@ -61,6 +63,15 @@ class _Pending(_Piece):
         return self.frame
 
 
+class _InWorkers(_Piece):
+    """Rows that a Python task makes. If it also writes them, they never pass through the JVM."""
+
+    def __init__(self, relation: Relation, given: _Piece) -> None:
+        self.given, self.task = given, functools.partial(tasks.run_query, relation)
+        columns = {column.name: column.type for column in relation.columns}
+        super().__init__(reading.on_executors(given.frame, self.task, columns), is_held=False, reads=[given])
+
+
 class _Pieces(list[_Piece]):
     add = list.append
 
@@ -98,7 +109,7 @@ class SparkEngine:
 
     def _expect_rows(self, rows: int) -> None:
         self._most_rows = rows
-        self._space.compile_expressions(rows > reading.FEW_ROWS)
+        self._space.compile_expressions(rows > _INTERPRETED_ROWS)
 
     @session.while_alive()
     def results_of(self, calls: Sequence[Callable[[], _T]]) -> list[_T]:
@@ -117,6 +128,10 @@ class SparkEngine:
         if relation.is_rowwise and not _may_outgrow_its_record(relation):
             result.batch_rows = piece.batch_rows
         return result
+
+    @session.while_alive()
+    def run_in_workers(self, relation: Relation, piece: _Piece) -> _Piece:
+        return _InWorkers(relation, piece)
 
     @session.while_alive()
     def joined(self, pieces: Sequence[_Piece]) -> _Piece:
@@ -150,7 +165,7 @@ class SparkEngine:
             tables = {**tables, SECRET: reading.from_arrow(held, {SECRET: TEXT}, self._space)}
         frames: dict[str, Any] = {WRITER.parameter(table): frame for table, frame in tables.items()}
         text = WRITER.query(relation)
-        if self._most_rows > reading.FEW_ROWS:
+        if self._most_rows > _INTERPRETED_ROWS:
             self._space.fuse_layers(len(text) <= _LONGEST_FUSED)
         return self._space.session.sql(text if frames else text.format(), **frames)
 
@@ -167,9 +182,10 @@ class SparkEngine:
     @session.while_alive()
     @reading.source_errors()
     def write(self, piece: _Piece, schema: Schema, folder: Path) -> None:
+        given, first = (piece.given, piece.task) if isinstance(piece, _InWorkers) else (piece, iter)
         if schema:
-            with self._space.batches_of(piece.batch_rows):
-                writing.write(piece.frame, schema, folder)
+            with self._space.batches_of(given.batch_rows):
+                writing.write(given.frame, schema, folder, first)
 
     @session.while_alive()
     @reading.source_errors()

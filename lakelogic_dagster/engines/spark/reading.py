@@ -5,8 +5,8 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -29,15 +29,13 @@ _BATCH_BYTES = 8 << 20
 # What opening a file costs, as the bytes that could be read in that time.
 _OPENING_BYTES = 1 << 20
 
-_Task: TypeAlias = Callable[[tasks.Batches], Iterator[pa.RecordBatch]]
 
-
-def on_executors(frame: DataFrame, task: _Task, columns: Schema) -> DataFrame:
+def on_executors(frame: DataFrame, task: tasks.Task, columns: Schema) -> DataFrame:
     with without_pandas_warning():
         return frame.mapInArrow(task, columns_ddl(columns))
 
 
-def in_tasks(count: int, task: _Task, columns: Schema, space: Workspace) -> DataFrame:
+def in_tasks(count: int, task: tasks.Task, columns: Schema, space: Workspace) -> DataFrame:
     """Each is given its number."""
     return on_executors(space.session.range(0, count, 1, count), task, columns)
 

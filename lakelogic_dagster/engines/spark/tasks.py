@@ -15,13 +15,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.arrow_types import to_arrow
+from lakelogic_dagster.arrow_types import table_as, to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind, Schema
 from lakelogic_dagster.engines.local import QUICK_PARQUET, as_stored, read_files
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Portion
 from lakelogic_dagster.errors import SourceError
+from lakelogic_dagster.sql.ir.relations import Relation, Scan
 
 Batches: TypeAlias = Iterable[pa.RecordBatch]
+Task: TypeAlias = Callable[[Batches], Iterator[pa.RecordBatch]]
 
 # After each portion's rows comes one row with only these. It is part of the task's output, so a task that
 # is run again replaces its count along with its rows.
@@ -131,9 +133,23 @@ def load_files(files: Sequence[Path], schema: Schema, tasks: Batches) -> Iterato
         yield from _for_spark(read_files([files[position]], schema), spark_schema(schema))
 
 
-def write_files(schema: Schema, folder: Path, batches: Batches) -> Iterator[pa.RecordBatch]:
-    with _Files(schema, folder) as files:
+def run_query(relation: Relation, batches: Batches) -> Iterator[pa.RecordBatch]:
+    """In DuckDB, which unlike Polars can be kept to the task's one core without a change to the process."""
+    from lakelogic_dagster.engines.duckdb.engine import DuckDBEngine, connect
+
+    (scan,) = (step for step in relation.walk() if isinstance(step, Scan))
+    given = pa.schema([(column.name, to_arrow(column.type)) for column in scan.columns])
+    made = spark_schema({column.name: column.type for column in relation.columns})
+    with connect(threads=1) as connection:
+        engine = DuckDBEngine(connection)
         for batch in batches:
+            rows = table_as(pa.table(batch.select(given.names)), given)
+            yield from _for_spark(engine.run(relation, rows), made)
+
+
+def write_files(schema: Schema, folder: Path, first: Task, batches: Batches) -> Iterator[pa.RecordBatch]:
+    with _Files(schema, folder) as files:
+        for batch in first(batches):
             files.add(batch)
     yield from _for_spark(files.summary(), spark_schema(WRITTEN))
 

@@ -17,9 +17,10 @@ from lakelogic_dagster.engines.spark.sql.literals import balanced
 from lakelogic_dagster.engines.spark.workspace import Workspace
 
 
-def write(frame: DataFrame, schema: Schema, folder: Path) -> None:
+def write(frame: DataFrame, schema: Schema, folder: Path, first: tasks.Task = iter) -> None:
+    """`first` makes the rows to write from the frame's."""
     with _attempts(folder) as attempts:
-        task = functools.partial(tasks.write_files, schema, attempts)
+        task = functools.partial(tasks.write_files, schema, attempts, first)
         _take(reading.on_executors(frame, task, tasks.WRITTEN).collect(), attempts, folder)
 
 

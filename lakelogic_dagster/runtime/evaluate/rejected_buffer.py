@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Piece
+from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Piece, Workers
 from lakelogic_dagster.sql.ir.relations import Filter, Relation, Scan
 
 # With its reasons and its record as text, such a row is several times the size of a good one.
@@ -18,13 +18,17 @@ class RejectedBuffer:
     def __init__(self, engine: Engine, rows: Relation, sink: Callable[[Piece], None]) -> None:
         self._engine, self._rows, self._sink = engine, rows, sink
         choices = (step for step in rows.walk() if isinstance(step, Filter) and isinstance(step.input, Scan))
-        self._choice = None if engine.is_distributed else next(choices, None)
+        self._choice = next(choices, None)
         self._waiting: list[Piece] = []
         self._cells = 0
 
     def add(self, piece: Piece, count: int) -> None:
         """`count` of the piece's rows are set aside."""
         engine = self._engine
+        if isinstance(engine, Workers):
+            chosen = engine.run(self._choice, piece) if self._choice else piece
+            self._sink(engine.run_in_workers(self._rows, chosen))
+            return
         if self._choice is None or (cells := count * len(self._choice.columns)) >= _MOST_CELLS:
             self.flush()
             self._sink(engine.run(self._rows, piece))

@@ -32,6 +32,10 @@ class Node:
             return True
         return type(other) is type(self) and self._hash == other._hash and self._values == other._values
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A text has another hash in each process, so nothing that is cached may be pickled.
+        return type(self), self._values
+
     def but(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 

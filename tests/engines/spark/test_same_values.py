@@ -16,6 +16,7 @@ from lakelogic_dagster import ContractError, DataProcessor
 def _as_if_large(spark, monkeypatch):
     """Spark compiles expressions for many rows. All other tests have few, and so are interpreted."""
     monkeypatch.setattr("lakelogic_dagster.engines.spark.reading.FEW_ROWS", 0)
+    monkeypatch.setattr("lakelogic_dagster.engines.spark.engine._INTERPRETED_ROWS", 0)
 
 
 def assert_same(data, expressions, rest="FROM source"):
