@@ -88,6 +88,10 @@ SHORTCUTS: Mapping[str, Callable[[], Mapping[str, Any]]] = {
         "runtime.evaluate.rejected_buffer:RejectedBuffer.add": _no_gathering()
     },
     "plain text searches for simple patterns": lambda: {"sql.regex:as_plain_text": _never},
+    "comparing with each of a few texts": lambda: {"engines.polars.lowerings:_FEW_TEXTS": 0},
+    "describing bad rows in the task that writes them": lambda: {
+        "engines.spark.engine:SparkEngine.run_in_workers": _named("engines.spark.engine:SparkEngine.run")
+    },
     "Polars' quicker forms of list operations": _plain_lists,
     "one offset for each day of local times": lambda: {
         "sources.cells.local_times:_offset_all_day": lambda *args: None

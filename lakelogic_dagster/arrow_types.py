@@ -1,6 +1,6 @@
 """Our types as Arrow types, and back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -124,6 +124,12 @@ def lists_like(lists: pa.Array, elements: pa.Array, wanted: pa.DataType) -> pa.A
 def table_as(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Its columns, in their order, under the schema's names and types."""
     return pa.Table.from_arrays(list(map(converted, table.columns, schema.types)), schema=schema)
+
+
+def concatenated(tables: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
+    """Their text may be in different layouts. Only then does it get the schema's."""
+    are_alike = all(one.schema == tables[0].schema for one in tables)
+    return pa.concat_tables(tables if are_alike else [one.cast(schema) for one in tables])
 
 
 def schema_of(arrow: pa.Schema) -> Schema:

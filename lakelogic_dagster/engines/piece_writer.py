@@ -25,10 +25,8 @@ def piece_writer(engine: Engine, schema: Schema, folder: Path) -> Iterator[Calla
         yield lambda piece: engine.write(piece, schema, folder)
         return
 
-    writers, pending = (
-        min(pa.cpu_count(), _MOST_WRITERS),
-        deque[Future[Path]](),
-    )
+    writers = min(pa.cpu_count(), _MOST_WRITERS)
+    pending: deque[Future[Path]] = deque()
 
     def written(piece: Piece) -> Path:
         engine.write(piece, schema, apart := Path(tempfile.mkdtemp(dir=folder.parent)))

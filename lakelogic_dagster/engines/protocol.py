@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypeVar, runt
 import pyarrow as pa
 
 from lakelogic_dagster.datatypes import Schema
-from lakelogic_dagster.sql.ir.expressions import Column
+from lakelogic_dagster.sql.ir.expressions import Column, Expr
 from lakelogic_dagster.sql.ir.relations import Relation
 
 _T = TypeVar("_T")
@@ -17,8 +17,8 @@ _T = TypeVar("_T")
 # Some of a relation's rows, computed and held by the engine, under the relation's column names.
 Piece: TypeAlias = Any
 
-# Pieces on one machine have about this many rows at most, which bounds a run's memory.
-PIECE_ROWS = 250_000
+# Pieces on one machine have about this many rows and bytes at most, which bounds a run's memory.
+PIECE_ROWS, PIECE_BYTES = 250_000, 24 << 20
 
 
 class ParquetDecoder(Protocol):
@@ -137,14 +137,14 @@ class Workers(Protocol):
 
 @dataclass(frozen=True)
 class FusedColumns:
-    """What a piece's columns are for."""
+    """What a fused write does with a relation's rows."""
 
-    is_written: Column
-    written: tuple[Column, ...]
+    is_written: Expr
+    written: tuple[Expr, ...]
     # What is kept of each row that is not written.
     kept: tuple[Column, ...]
     # Each is counted where it is true, which in a row that is written is seldom.
-    flags: tuple[Column, ...]
+    flags: tuple[Expr, ...]
 
 
 class FusedResult(NamedTuple):
@@ -158,6 +158,9 @@ class FusedResult(NamedTuple):
 @runtime_checkable
 class FusedWriter(Protocol):
     """An engine to which holding all the rows costs more than computing them."""
+
+    def fused_query(self, rows: Relation, columns: FusedColumns) -> Relation:
+        """The relation whose result `write_fused` takes."""
 
     def write_fused(self, piece: Piece, columns: FusedColumns, schema: Schema, folder: Path) -> FusedResult:
         """In one evaluation: count, `write` some of the rows, and hold the rest."""

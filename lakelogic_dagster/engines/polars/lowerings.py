@@ -27,6 +27,8 @@ _TYPES: dict[Kind, pl.DataType] = {
     Kind.DATE: pl.Date(),
     Kind.BINARY: pl.Binary(),
 }
+# Comparing a text with so many is quicker than hashing it.
+_FEW_TEXTS = 8
 _RUST = regex.RegexDialect(word_boundary=r"(?-u:\b)", not_word_boundary=r"(?-u:\B)", script="sc={}")
 
 
@@ -99,6 +101,13 @@ def _balanced(combine: Callable[[Any, Any], pl.Expr], values: Sequence[pl.Expr])
     return (
         combine(_balanced(combine, values[:half]), _balanced(combine, values[half:])) if half else values[0]
     )
+
+
+def _is_in(call: Call, value: pl.Expr, choices: pl.Expr) -> pl.Expr:
+    given, listed = call.args[0], call.constant(1)
+    if isinstance(given, Column) and given.type.kind is Kind.TEXT and 0 < len(listed) <= _FEW_TEXTS:
+        return _balanced(operator.or_, [value == pl.lit(one) for one in listed])
+    return value.is_in(choices.implode())
 
 
 def _case(*args: pl.Expr) -> pl.Expr:
@@ -199,6 +208,11 @@ def _position(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
 
 
 def _regex_matches(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
+    match regex.as_plain_text(call.constant(1)):
+        case (True, part, False):
+            return text.str.starts_with(part)
+        case (False, part, True):
+            return text.str.ends_with(part)
     return text.str.contains(_pattern(call))
 
 
@@ -266,7 +280,7 @@ LOWERINGS: dict[str, Lowering] = {
     "is_null": _plain(pl.Expr.is_null),
     **{name: _plain(getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "same": _plain(pl.Expr.eq_missing),
-    "is_in": _plain(lambda value, choices: value.is_in(choices.implode())),
+    "is_in": _is_in,
     "case": _plain(_case),
     "coalesce": _plain(pl.coalesce),
     "greatest": _extreme,

@@ -13,7 +13,7 @@ from lakelogic_dagster.arrow_types import from_arrow, to_arrow
 from lakelogic_dagster.datatypes import TEXT, Schema
 from lakelogic_dagster.engines.protocol import Feed, FusedColumns, FusedResult, SparkRows, Store
 from lakelogic_dagster.engines.spark import reading, session, tasks, writing
-from lakelogic_dagster.engines.spark.sql.dialect import SECRET, WRITER
+from lakelogic_dagster.engines.spark.sql.dialect import PARCEL, SECRET, WRITER
 from lakelogic_dagster.engines.spark.sql.literals import with_maps
 from lakelogic_dagster.engines.spark.workspace import Workspace
 from lakelogic_dagster.errors import LakeLogicError
@@ -187,6 +187,9 @@ class SparkEngine:
             with self._space.batches_of(given.batch_rows):
                 writing.write(given.frame, schema, folder, first)
 
+    def fused_query(self, rows: Relation, columns: FusedColumns) -> Relation:
+        return writing.fused_query(rows, columns)
+
     @session.while_alive()
     @reading.source_errors()
     def write_fused(self, piece: _Piece, columns: FusedColumns, schema: Schema, folder: Path) -> FusedResult:
@@ -243,7 +246,7 @@ def _only_picks(relation: Relation) -> bool:
 
 def _may_outgrow_its_record(relation: Relation) -> bool:
     """By far, as a list such as that of a row's reasons can, and a long text that a query makes."""
-    return any(column.type.is_nested for column in relation.columns) or any(
+    return any(one.type.is_nested for one in relation.columns if one.name != PARCEL) or any(
         (isinstance(part, Call) and part.op == "list_range")
         or (isinstance(part, Literal) and isinstance(part.value, str) and len(part.value) > _LONG_TEXT)
         for step in relation.walk()

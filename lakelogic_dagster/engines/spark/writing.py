@@ -9,12 +9,15 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, Row
 
-from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.datatypes import Schema, list_of
 from lakelogic_dagster.engines.local import next_file
 from lakelogic_dagster.engines.protocol import FusedColumns, FusedResult
 from lakelogic_dagster.engines.spark import reading, tasks
-from lakelogic_dagster.engines.spark.sql.literals import balanced
+from lakelogic_dagster.engines.spark.sql.dialect import PARCEL
 from lakelogic_dagster.engines.spark.workspace import Workspace
+from lakelogic_dagster.sql.ir import ops
+from lakelogic_dagster.sql.ir.expressions import Column
+from lakelogic_dagster.sql.ir.relations import Project, Relation
 
 
 def write(frame: DataFrame, schema: Schema, folder: Path, first: tasks.Task = iter) -> None:
@@ -24,20 +27,29 @@ def write(frame: DataFrame, schema: Schema, folder: Path, first: tasks.Task = it
         _take(reading.on_executors(frame, task, tasks.WRITTEN).collect(), attempts, folder)
 
 
+def fused_query(rows: Relation, columns: FusedColumns) -> Relation:
+    """In the form that `tasks.write_fused` takes."""
+    members = {"is_written": columns.is_written, **{column.name: column for column in columns.kept}}
+    members |= zip(_flag_names(columns), columns.flags, strict=True)
+    is_notable = ops.any_of(ops.not_(ops.is_true(columns.is_written)), *columns.flags)
+    parcel = ops.call(PARCEL, list_of(ops.make_struct(members).type), is_notable, *members.values())
+    outputs = {PARCEL: parcel, "is_written": columns.is_written}
+    outputs |= {f"written{at}": value for at, value in enumerate(columns.written)}
+    return Project(rows, tuple((Column(value.type, name), value) for name, value in outputs.items()))
+
+
+def _flag_names(columns: FusedColumns) -> list[str]:
+    return [one.name if isinstance(one, Column) else f"flag{at}" for at, one in enumerate(columns.flags)]
+
+
 def write_fused(
     frame: DataFrame, columns: FusedColumns, schema: Schema, folder: Path, space: Workspace
 ) -> FusedResult:
     """The rest is a frame that is held."""
-    kept = {column.name: column.type for column in columns.kept}
-    flags, is_written = [column.name for column in columns.flags], columns.is_written.name
-    is_notable = balanced("OR", [f"{is_written} IS NOT TRUE", *flags])
-    members = ", ".join(dict.fromkeys([is_written, *kept, *flags]))
-    # A null list costs Arrow's writer one step, where a null struct costs one for each member.
-    parcel = f"IF({is_notable}, array(struct({members})), NULL) AS parcel"
-    sent = frame.selectExpr(parcel, is_written, *(column.name for column in columns.written))
+    kept, flags = {column.name: column.type for column in columns.kept}, _flag_names(columns)
     with _attempts(folder) as attempts:
         task = functools.partial(tasks.write_fused, schema, kept, flags, attempts)
-        held = space.held(reading.on_executors(sent, task, kept | tasks.FUSED_SUMMARY))
+        held = space.held(reading.on_executors(frame, task, kept | tasks.FUSED_SUMMARY))
         summaries = held.where("task_counts IS NOT NULL").select(*tasks.FUSED_SUMMARY).collect()
         _take(summaries, attempts, folder)
     rows, *flagged = map(

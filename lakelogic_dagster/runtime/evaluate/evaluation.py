@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from lakelogic_dagster.engines.protocol import Engine, Piece, Store
+from lakelogic_dagster.engines.protocol import Engine, FusedWriter, Piece, Store
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.names import matches
 from lakelogic_dagster.plan.model import ROWS, DatasetCheck, Plan, SideTable, Stage, Tally
@@ -38,7 +38,7 @@ class Sinks:
     removed: _Sink = _discard
     # The result of each stage's query, with its verdicts on every row.
     judged: Callable[[Stage, Piece], None] | None = None
-    # Takes the good rows in place of `good`, where nothing else needs them. See `Sifter`.
+    # Takes the good rows in place of `good`, where nothing else needs them. See `FusedWrite`.
     write_fused: WriteFused | None = None
 
     @property
@@ -166,7 +166,8 @@ class Evaluation:
         plan, sinks = self._plan, self._sinks
         has_other_readers = sinks.judged or plan.audited or plan.consumer_checks
         if sinks.write_fused and totals is self.stages[-1] and not has_other_readers:
-            return FusedWrite(totals.stage, sinks.write_fused)
+            assert isinstance(self._engine, FusedWriter)
+            return FusedWrite(totals.stage, self._engine, sinks.write_fused)
         return None
 
     def _results(self, totals: StageTotals, query: Relation, pieces: Iterable[Piece]) -> Iterator[Piece]:

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from lakelogic_dagster.datatypes import BOOLEAN
-from lakelogic_dagster.engines.protocol import FusedColumns, FusedResult, Piece
+from lakelogic_dagster.engines.protocol import FusedColumns, FusedResult, FusedWriter, Piece
 from lakelogic_dagster.plan.model import Stage
 from lakelogic_dagster.sql.ir import ops
-from lakelogic_dagster.sql.ir.expressions import Column, Expr
+from lakelogic_dagster.sql.ir.expressions import Expr
 from lakelogic_dagster.sql.ir.relations import Filter, Group, Project, Relation, Scan
 
 WriteFused: TypeAlias = Callable[[Piece, FusedColumns], FusedResult]
@@ -16,36 +15,31 @@ WriteFused: TypeAlias = Callable[[Piece, FusedColumns], FusedResult]
 class FusedWrite:
     """The last stage, rewritten so that one pass writes the good rows and counts the rest."""
 
-    def __init__(self, stage: Stage, write_fused: WriteFused) -> None:
+    def __init__(self, stage: Stage, engine: FusedWriter, write_fused: WriteFused) -> None:
         self._write_fused = write_fused
         (group,) = (step for step in stage.counts.walk() if isinstance(step, Group))
         conditions: dict[Expr, Expr] = {column: one.args[0] for column, one in group.aggregates if one.args}
         # The first count is of all rows, and one that no row can meet is a constant.
         self._conditions = [conditions.get(value) for value in stage.counts.expressions[1:]]
-        self._flags = {
-            one: one if isinstance(one, Column) else Column(BOOLEAN, f"flag{at}")
-            for at, one in enumerate(conditions.values())
-        }
-        passed = _for_all_rows(stage.passed, stage.query)
+        passed = _for_all_rows(stage.passed, _without_choice(stage.query))
         assert isinstance(passed, Project) and stage.passed.is_rowwise
         passes = ops.all_of(*(step.condition for step in stage.passed.walk() if isinstance(step, Filter)))
         self._columns = FusedColumns(
-            Column(BOOLEAN, "is_written"), passed.columns, stage.query.columns, tuple(self._flags.values())
+            passes, passed.expressions, stage.query.columns, tuple(dict.fromkeys(conditions.values()))
         )
-        outputs = {
-            **{column: column for column in stage.query.columns},
-            **{flag: condition for condition, flag in self._flags.items()},
-            **dict(passed.outputs),
-            self._columns.is_written: passes,
-        }
         # To run in place of the stage's own.
-        self.query = Project(passed.input, tuple(outputs.items()))
+        self.query = engine.fused_query(passed.input, self._columns)
 
     def apply(self, piece: Piece) -> tuple[tuple[int, ...], Piece]:
         """The stage's counts, and its result without the rows that are written."""
         rows, flagged, rest = self._write_fused(piece, self._columns)
-        counts = dict(zip(self._flags, flagged, strict=True))
+        counts = dict(zip(self._columns.flags, flagged, strict=True))
         return (rows, *(0 if one is None else counts[one] for one in self._conditions)), rest
+
+
+def _without_choice(query: Relation) -> Relation:
+    """A last step that only chooses columns would copy each row once more."""
+    return query.input if isinstance(query, Project) and query.expressions == query.columns else query
 
 
 def _for_all_rows(step: Relation, result: Relation) -> Relation:

@@ -8,10 +8,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from lakelogic_dagster import datatypes as dt
-from lakelogic_dagster.arrow_types import to_arrow
+from lakelogic_dagster.arrow_types import concatenated, to_arrow
 from lakelogic_dagster.datatypes import DataType
 from lakelogic_dagster.engines.pipelining import one_ahead
-from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder, SparkRows
+from lakelogic_dagster.engines.protocol import PIECE_BYTES, PIECE_ROWS, ParquetDecoder, SparkRows
 from lakelogic_dagster.plan.source_shape import INPUT, RECORD, InputShape, SourceColumn, SourceShape
 from lakelogic_dagster.sources.batch.column_names import ColumnNames
 from lakelogic_dagster.sources.batch.input_parts import (
@@ -30,8 +30,6 @@ from lakelogic_dagster.sources.stored.quarantined import QuarantinedInput
 from lakelogic_dagster.sources.values import struct_members
 from lakelogic_dagster.sources.values.python_values import storable
 from lakelogic_dagster.sql.ir.expressions import Column
-
-_PIECE_BYTES = 24 << 20
 
 
 class Batch:
@@ -150,16 +148,14 @@ class Batch:
                 waiting.append(table)
                 rows, size, total = rows + table.num_rows, size + table.nbytes, total + table.num_rows
                 self.on_progress(total, delivery.input.name)
-                if rows >= PIECE_ROWS or size >= _PIECE_BYTES:
+                if rows >= PIECE_ROWS or size >= PIECE_BYTES:
                     yield self._joined(waiting)
                     waiting, rows, size = [], 0, 0
         if waiting or not total:
             yield self._joined(waiting) if waiting else self._schema.empty_table()
 
     def _joined(self, tables: list[pa.Table]) -> pa.Table:
-        if any(table.schema != tables[0].schema for table in tables):
-            tables = [table.cast(self._schema) for table in tables]
-        table = pa.concat_tables(tables)
+        table = concatenated(tables, self._schema)
         return table.combine_chunks() if len(tables) > 16 else table
 
     def _read(self, index: int, decoder: ParquetDecoder | None) -> Iterator[pa.Table]:

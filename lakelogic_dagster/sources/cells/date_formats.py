@@ -15,6 +15,7 @@ from lakelogic_dagster.contract.values.date_formats import (
     date_pattern,
 )
 from lakelogic_dagster.sources.values.text_columns import has_any, joined, matching, text, where
+from lakelogic_dagster.sql.types.from_text import USUAL_CLOCK
 
 # Never a date in another spelling. It is used within patterns over whole records too.
 PLAIN_CELL = r" *(?:[0-9]{4}-[-+0-9:.TZUC ]*|[0-9]{0,8}|[A-Za-z/]+) *"
@@ -30,7 +31,7 @@ LOOKS_LIKE_A_DATE = (
 )
 _PLAIN = r"^(?:[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}|[0-9]{8})(?:$|[Tt ].*[^Mm]$)"
 # Times make cells distinct, and each distinct cell is slow to read. One time stands in for all usual ones.
-_USUAL_TIME, _STAND_IN = " (?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$", " 13:14:15"
+_USUAL_TIME, _STAND_IN = f" {USUAL_CLOCK}$", " 13:14:15"
 _DECLARED_TIME = date_pattern("yyyy-MM-dd HH:mm:ss").partition("\\ ")[2]
 _SET_IT = "set source.options.date_formats"
 

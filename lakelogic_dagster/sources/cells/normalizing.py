@@ -159,6 +159,18 @@ def plan(input_schema: InputSchema, read_options: ReadOptions, chunks: Chunks) -
     return replace(found, local=frozenset(local))
 
 
+def _without_evidence(input_schema: InputSchema, declared_dates: Iterable[int]) -> set[int]:
+    """The columns whose later cells are known to say nothing of any style."""
+    # A usual float may have a point, which would contest the commas.
+    has_commas = DECIMAL_COMMA in input_schema.fixed.values()
+    usual = {
+        at
+        for at, one in input_schema.usual.items()
+        if not has_commas or one.is_temporal or one.kind is Kind.INTEGER
+    }
+    return usual | (input_schema.fixed.keys() & declared_dates)
+
+
 def _detected(
     input_schema: InputSchema, read_options: ReadOptions, typed: Mapping[int, DataType], chunks: Chunks
 ) -> tuple[dict[int, NumberFormat | DateFormat], set[int], dict[int, FixedSpelling]]:
@@ -175,13 +187,7 @@ def _detected(
     if input_schema.is_plain or not typed:
         return styles, counted, {}
     numbers = NumberEvidence(options.decimal_comma)
-    # A usual float may have a point, which would contest the commas.
-    has_commas = DECIMAL_COMMA in input_schema.fixed.values()
-    usual = {
-        at
-        for at, one in input_schema.usual.items()
-        if not has_commas or one.is_temporal or one.kind is Kind.INTEGER
-    }
+    undecided = typed.keys() - _without_evidence(input_schema, dates if options.date_layouts else ())
     fixed: dict[int, FixedSpelling] = {}
     for chunk in chunks():
         for at in numeric:
@@ -196,10 +202,7 @@ def _detected(
             for at, one in input_schema.fixed.items()
             if (dates[at].is_day_first == one.is_day_first if at in dates else numbers.has_decimal_comma)
         }
-        if (
-            usual.union(decided, input_schema.fixed.keys() & dates if options.date_layouts else ())
-            >= typed.keys()
-        ):
+        if undecided <= decided.keys():
             fixed = decided
             styles |= dict.fromkeys(fixed.keys() - dates, NumberFormat(decimal_comma=True))
             break

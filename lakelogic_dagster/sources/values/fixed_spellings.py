@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from lakelogic_dagster.datatypes import DataType, Kind
 from lakelogic_dagster.sources.values.text_columns import joined
+from lakelogic_dagster.sql.types.from_text import USUAL_CLOCK
 
 _DAY, _MONTH = "(?:0[1-9]|[12][0-9]|3[01])", "(?:0[1-9]|1[0-2])"
-_TIME = "(?: (?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9])?"
+_TIME = f"(?: {USUAL_CLOCK})?"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from lakelogic_dagster.sql.types import calendar, grammar
 
 _LARGEST_EXPONENT = 99
 _USUAL_DAY = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
-_USUAL_TIME = r"[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?Z?"
+USUAL_CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
+_USUAL_TIME = rf"[T ]{USUAL_CLOCK}(?:\.[0-9]{{1,6}})?Z?"
 
 
 def parse(text: Expr, datatype: DataType) -> Expr:

@@ -74,13 +74,10 @@ def _write_signed(file: Path, before: Iterable[pa.Table], after: Iterable[pa.Tab
 def _write_sums(signed: Path, file: Path, names: list[str], spill: Path) -> tuple[int, int]:
     import duckdb
 
-    settings = {
-        "autoinstall_known_extensions": False,
-        "temp_directory": str(spill),
-        "preserve_insertion_order": False,
-    }
+    from lakelogic_dagster.engines.duckdb.engine import connect
+
     try:
-        with duckdb.connect(":memory:", config=settings) as connection:  # type: ignore[arg-type]
+        with connect(temp_directory=str(spill), preserve_insertion_order=False) as connection:
             connection.execute("SET enable_progress_bar = false")
             columns = ", ".join(names)
             rows = connection.read_parquet(glob.escape(str(signed)), hive_partitioning=False)

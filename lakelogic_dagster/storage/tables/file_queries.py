@@ -78,10 +78,8 @@ class FileQueries:
         """New files with these columns, or with those that are `kept`. There are none if no row is left."""
         if not files:
             return []
-        rows, edited = (
-            StoredRows(schema),
-            [replace(file, edits=(*file.edits, edit)) if edit else file for file in files],
-        )
+        rows = StoredRows(schema)
+        edited = [replace(file, edits=(*file.edits, edit)) if edit else file for file in files]
         columns = Builder(rows.scan, ColumnFactory()).select(rows[name] for name in kept or schema)
         pieces = self.engine.read(FileFeed(edited, schema))
         return self.written((self.engine.run(columns, piece) for piece in pieces), kept or schema)

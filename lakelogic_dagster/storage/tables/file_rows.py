@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from lakelogic_dagster.arrow_types import to_arrow
+from lakelogic_dagster.arrow_types import concatenated, to_arrow
 from lakelogic_dagster.datatypes import TEXT, DataType, Schema
 from lakelogic_dagster.engines.pipelining import one_ahead, reading_threads, with_results
-from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
+from lakelogic_dagster.engines.protocol import PIECE_BYTES, PIECE_ROWS, ParquetDecoder
 from lakelogic_dagster.locations import LocalLocation, Location
 from lakelogic_dagster.plan.source_shape import RECORD, Labels
 from lakelogic_dagster.plan.writes.stored_rows import FILE, StoredRows
@@ -27,7 +27,8 @@ from lakelogic_dagster.storage.tables.table import Table
 
 Edit: TypeAlias = Callable[[pa.Table], pa.Table]
 _VIEW = pa.string_view()
-_PIECE_BYTES = 24 << 20
+# Several files are decoded at once, so their parts are smaller than a piece.
+_PART_BYTES = 16 << 20
 
 
 @dataclass
@@ -64,10 +65,8 @@ class FileRows:
         names = self.names or [column.name for column in StoredRows(self.schema).scan.columns]
         index = pa.scalar(self.index, pa.int64())
         for held, numbers in self._read(decoder):
-            rows, keeps_views = (
-                len(numbers),
-                not self.edits and any(one.type == _VIEW for one in held.values()),
-            )
+            rows = len(numbers)
+            keeps_views = not self.edits and any(one.type == _VIEW for one in held.values())
             held |= {name.lower(): pa.repeat(value, rows) for name, value in self.constants.items()}
             columns = [
                 _as_typed(held.get(name.lower()), rows, datatype, keeps_views=keeps_views)
@@ -93,7 +92,7 @@ class FileRows:
 
         with self.place.open() as stream, open_parquet(stream) as file:
             present = [name for name in file.schema_arrow.names if name.lower() in types]
-            if decoder and present and (parts := parts_to_decode(file, stream, _PIECE_BYTES // 2)):
+            if decoder and present and (parts := parts_to_decode(file, stream, _PART_BYTES)):
                 with open(stream.fileno(), "rb", closefd=False) as handle:
                     for part, table in zip(parts, decoder(handle, parts, present, chosen), strict=True):
                         yield {name.lower(): table[name] for name in present}, numbers(part.start, len(part))
@@ -126,12 +125,6 @@ def rows_of_paths(files: Iterable[Path]) -> list[FileRows]:
         FileRows(LocalLocation(one.absolute()), one.stat().st_size, parquet.count_rows([one]))
         for one in files
     ]
-
-
-def _joined(tables: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
-    """Their text may be in different layouts."""
-    are_alike = all(one.schema == tables[0].schema for one in tables)
-    return pa.concat_tables(tables if are_alike else [one.cast(schema) for one in tables])
 
 
 class FileFeed:
@@ -171,12 +164,12 @@ class FileFeed:
         empty = pa.schema([(name, to_arrow(kind)) for name, kind in self.columns.items()]).empty_table()
         waiting, rows, size = [empty], 0, 0
         for table in itertools.chain.from_iterable(of_files):
-            if rows and (rows + table.num_rows > PIECE_ROWS or size + table.nbytes > _PIECE_BYTES):
-                yield _joined(waiting[1:], empty.schema)
+            if rows and (rows + table.num_rows > PIECE_ROWS or size + table.nbytes > PIECE_BYTES):
+                yield concatenated(waiting[1:], empty.schema)
                 waiting, rows, size = [empty], 0, 0
             waiting.append(table)
             rows, size = rows + table.num_rows, size + table.nbytes
-        yield _joined(waiting[1:] or waiting, empty.schema)
+        yield concatenated(waiting[1:] or waiting, empty.schema)
 
     def spread(self) -> Sequence[FileRows] | None:
         return self._files or None

@@ -58,13 +58,15 @@ def _last_at_most(call: Call, args: list[str]) -> str:
     return text.let(args[0], "sought", f"IF(sought IS NULL, NULL, {search})")
 
 
-def _make_struct(call: Call, args: list[str]) -> str:
-    members = zip(call.type.members, args, strict=True)
+def _struct(datatype: DataType, args: list[str]) -> str:
+    members = zip(datatype.members, args, strict=True)
     return f"named_struct({', '.join(f'{literals.text(name)}, {value}' for (name, _), value in members)})"
 
 
 # The table, and its one column, that holds the secret of a query.
 SECRET = "secret"
+# The other arguments as a list of one struct, where the first is true.
+PARCEL = "parcel"
 _LOWERINGS: dict[str, Lowering] = {
     **STANDARD_LOWERINGS,
     **text.LOWERINGS,
@@ -125,7 +127,9 @@ _LOWERINGS: dict[str, Lowering] = {
     "list_length": "BIGINT(array_size({0}))",
     "list_item": "try_element_at({0}, IF({1} = 0L, NULL, INT({1})))",
     "list_join": "array_join({all})",
-    "make_struct": _make_struct,
+    "make_struct": lambda call, args: _struct(call.type, args),
+    # A null list costs Arrow's writer one step, where a null struct costs one for each member.
+    PARCEL: lambda call, args: f"IF({args[0]}, array({_struct(call.type.element, args[1:])}), NULL)",
     "make_map": lambda _, args: text.let(args[0], "entries", _SORTED_BY_KEY),
     "struct_member": lambda call, args: f"({args[0]}).{literals.name(call.constant(1))}",
 }

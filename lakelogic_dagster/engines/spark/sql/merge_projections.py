@@ -9,7 +9,8 @@ from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr
 from lakelogic_dagster.sql.ir.relations import Assignment, Extend, Project, Relation
 
 # These cost next to nothing, and their SQL has each argument once.
-_LOGIC = {"and", "or", "not", "is_null", "eq", "ne", "lt", "le", "gt", "ge", "same", "case", "coalesce"}
+_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "same"}
+_LOGIC = {*_COMPARISONS, "and", "or", "not", "is_null", "case", "coalesce", "parcel"}
 # Logic of this many parts is written out again wherever it is used.
 _MOST_REPEATED = 32
 # Spark walks expressions by recursion.

@@ -87,10 +87,8 @@ class LocalFold:
         own = [one for one in _chosen(self._stored, masks) if one.chosen_records]
         if any(mask.any() and not mask.all() for mask in masks):
             own = rows_of_paths(queries.rewritten(own, self._schema))
-        earlier, new = (
-            [*own, *(as_logged(own) if as_logged else self._logged)],
-            _chosen(self._new, self._in_new),
-        )
+        earlier = [*own, *(as_logged(own) if as_logged else self._logged)]
+        new = _chosen(self._new, self._in_new)
         self._first_new, stored_rows = (sum(one.records for one in files) for files in (earlier, own))
         files, position = [*earlier, *new], pl.col(self._position)
         count = sum(one.chosen_records for one in files)
@@ -151,10 +149,8 @@ class LocalFold:
 
     def _from_log(self) -> Iterator[pl.DataFrame]:
         """The results of `compare`, with the lone rows in their places among them."""
-        position, compared = (
-            self._position,
-            (pl.concat(some).sort(self._position) for some in self._results.emptied()),
-        )
+        position = self._position
+        compared = (pl.concat(some).sort(position) for some in self._results.emptied())
         ahead = next(compared, None)
         for lone in self._lone_rows():
             parts = []
