@@ -32,10 +32,8 @@ class DescribedLevel:
 
 def _spelled(span: timedelta) -> str:
     """A reader may take the m of 120m for months."""
-    seconds, units = (
-        int(span.total_seconds()),
-        (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1)),
-    )
+    seconds = int(span.total_seconds())
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
     return next(counted(seconds // length, unit) for unit, length in units if not seconds % length)
 
 

@@ -47,10 +47,8 @@ def _period(contracts: Sequence[Contract]) -> list[datetime.datetime]:
         for one in contracts
         for text in (*(rule.sql for rule in rule_set(one).all), *step_sql(one, queries=True))
     ]
-    timed, now = (
-        [text for text in texts if _CLOCK.search(text)],
-        RunStamp().now.replace(second=0, microsecond=0),
-    )
+    timed = [text for text in texts if _CLOCK.search(text)]
+    now = RunStamp().now.replace(second=0, microsecond=0)
     if any(map(_SHORT_TIME.search, timed)):
         return [now, now + datetime.timedelta(minutes=5)]
     today = now.replace(hour=0, minute=0)

@@ -139,10 +139,8 @@ class GoodRowGenerator:
 
     def _filled(self) -> tuple[pl.DataFrame, Counter[Key | Goal | None]]:
         """As many rows as could be made, and why the last ones that were drawn were refused."""
-        solver, is_independent = (
-            self.solver(self.conditions, turn=0),
-            self.generation_plan.rows_are_independent,
-        )
+        solver = self.solver(self.conditions, turn=0)
+        is_independent = self.generation_plan.rows_are_independent
         kept, size, stalls = pl.DataFrame(), min(self.rows, _FIRST), 0
         causes: Counter[Key | Goal | None] = Counter()
         for _ in range(_ROUNDS):

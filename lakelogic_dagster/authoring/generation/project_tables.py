@@ -142,10 +142,8 @@ class GeneratedTables:
             if contract.source.table and self.is_fed(contract):
                 trial, frame = self.trial(contract), self.table(contract.source.table)
             else:
-                trial, frame = (
-                    self.batch(contract)[0].generation_plan.trial,
-                    self.frame(contract).drop(BREAKS),
-                )
+                trial = self.batch(contract)[0].generation_plan.trial
+                frame = self.frame(contract).drop(BREAKS)
             good = trial.run(frame, keep_good=True).good
             self._tables[name] = _as_written(contract, good) if contract.generated_columns else good
         return self._tables[name]

@@ -45,10 +45,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[s
             "" if one is None else f"{one:,}" if isinstance(one, int) else " ".join(str(one).split())
             for one in cells
         ]
-        width, pad = (
-            max(map(len, [name, *texts])),
-            str.rjust if any(isinstance(one, int) for one in cells) else str.ljust,
-        )
+        width = max(map(len, [name, *texts]))
+        pad = str.rjust if any(isinstance(one, int) for one in cells) else str.ljust
         columns += [[pad(one, width) for one in (name, *texts)]] * any(texts)
     return (("  " + "  ".join(line)).rstrip() for line in zip(*columns, strict=True))
 
@@ -77,10 +75,8 @@ def loads(found: Sequence[LoadHistory], limit: int, contracts: Path) -> Iterator
         "state",
     )
     for history in found:
-        names, in_force = (
-            short_names(one.source for one in history.loads),
-            sum(one.state == IN_FORCE for one in history.loads),
-        )
+        names = short_names(one.source for one in history.loads)
+        in_force = sum(one.state == IN_FORCE for one in history.loads)
         more = f", of which the latest {limit:,}" * (len(history.loads) > limit)
         every = counted(len(history.loads), "delivery", "deliveries")
         yield f"{history.dataset}: {every}, {in_force:,} in force{more}"

@@ -48,10 +48,8 @@ def our_type(written: str) -> str | None:
         return f"map<string, {value}>" if value and value != "json" else "json"
     if re.match(r"(?:struct|map|object|row)\s*[<(]", text):
         return "json"
-    size, name = (
-        _SIZE.search(text),
-        _SIZE.sub("", text).removesuffix("type").removesuffix("d" * text.endswith("dtype")),
-    )
+    size = _SIZE.search(text)
+    name = _SIZE.sub("", text).removesuffix("type").removesuffix("d" * text.endswith("dtype"))
     if size and size[1] != "max" and name in ("decimal", "numeric", "number", "dec", "bignumeric"):
         digits, scale = int(size[1]), int(size[2] or 0)
         if not scale and digits <= 18:

@@ -65,10 +65,8 @@ class S3Bucket(Bucket):
             key: setting(key) for key in ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
         }
         is_signed = self._chain[0] or keys["aws_access_key_id"]
-        endpoint, is_virtual = (
-            setting("aws_endpoint_url"),
-            setting("aws_virtual_hosted_style_request") == "true",
-        )
+        endpoint = setting("aws_endpoint_url")
+        is_virtual = setting("aws_virtual_hosted_style_request") == "true"
         config = self._require("botocore.config").Config(
             signature_version="s3v4" if is_signed else self._require("botocore").UNSIGNED,
             proxies=dict.fromkeys(("http", "https"), setting("proxy_url")) if setting("proxy_url") else None,

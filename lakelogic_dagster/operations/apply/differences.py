@@ -108,11 +108,9 @@ class Differences:
         return max(len(new), len(old) - change) if len(old) or len(new) or change else None
 
     def _add_columns(self, prepared: PreparedLoad, leaving: int | None) -> None:
-        table, write, contract = (
-            prepared.committer.scope.table,
-            prepared.load.write,
-            prepared.plan.request.contract,
-        )
+        table = prepared.committer.scope.table
+        write = prepared.load.write
+        contract = prepared.plan.request.contract
         before, after = (
             {name: one for name, one in schema.items() if not is_own_column(name)}
             for schema in (without_delivery(table.schema or {}), write.schema)

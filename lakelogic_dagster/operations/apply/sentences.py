@@ -10,10 +10,8 @@ NOTHING_CHANGES = "The stored tables are as these contracts would make them."
 
 
 def sentences(table: TablePlan, *, dry_run: bool) -> Iterator[str]:
-    found, stored = (
-        table.differences,
-        f"{table.stored_rows:,} stored {'row' if table.stored_rows == 1 else 'rows'}",
-    )
+    found = table.differences
+    stored = f"{table.stored_rows:,} stored {'row' if table.stored_rows == 1 else 'rows'}"
 
     def verb(would: str, did: str) -> str:
         return f"would {would}" if dry_run or table.gates else did

@@ -12,10 +12,8 @@ from lakelogic_dagster.sources.values.arrow_columns import Column
 
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?!\d).*")
 # kim@example.com is not in joakim@example.com, nor in kim@example.com.au. In JSON, \\n may come before it.
-_BEFORE, _AFTER = (
-    r"(?:^|[^\pL\pN._+-]|\\[nrt])",
-    r"(?:$|[^\pL\pN_.-]|\.(?:$|[^\pL\pN]|(?:csv|tsv|txt|jsonl?|parquet|xlsx)\b))",
-)
+_BEFORE = r"(?:^|[^\pL\pN._+-]|\\[nrt])"
+_AFTER = r"(?:$|[^\pL\pN_.-]|\.(?:$|[^\pL\pN]|(?:csv|tsv|txt|jsonl?|parquet|xlsx)\b))"
 _AT_ONCE = 200
 
 

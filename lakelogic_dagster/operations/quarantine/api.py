@@ -124,10 +124,8 @@ class Quarantine:
         report: ReplayReport,
     ) -> None:
         contract = as_stored(self._contract, targets)
-        links, stamp = (
-            find_links(contract, self._project, self._lake),
-            RunStamp(report.run_id, current_user()),
-        )
+        links = find_links(contract, self._project, self._lake)
+        stamp = RunStamp(report.run_id, current_user())
         replay = Replay(
             contract, self._made_engine(), targets, stamp, report, links, given, force, self._on_commit
         )
@@ -157,10 +155,8 @@ class Quarantine:
             self._recover(targets, run_id)
             if not (entries := selection.entries(quarantine := _existing(targets))):
                 self._refuse_misspelt(selection, quarantine)
-            contract, stamp = (
-                as_stored(self._contract, targets),
-                RunStamp(run_id, current_user()),
-            )
+            contract = as_stored(self._contract, targets)
+            stamp = RunStamp(run_id, current_user())
             report = ReplayReport(contract.name, run_id)
             replay = Replay(contract, self._made_engine(), targets, stamp, report, on_commit=self._on_commit)
             for key in (

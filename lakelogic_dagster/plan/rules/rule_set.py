@@ -37,10 +37,8 @@ def _on_table(rule: PlannedRowRule, contract: Contract) -> PlannedDatasetRule:
     """A row that the write generates has no record to quarantine, so those that fail are counted."""
     how, judged = contract.materialization, [f"({rule.where}\n)"] if rule.where else ["TRUE"]
     if member := contract.unknown_member:
-        key, unknown = (
-            parser.quoted_name(how.scd2.surrogate_key),
-            parser.quoted_text(member.surrogate_key_value),
-        )
+        key = parser.quoted_name(how.scd2.surrogate_key)
+        unknown = parser.quoted_text(member.surrogate_key_value)
         judged.append(f"CAST({key} AS VARCHAR) IS DISTINCT FROM {unknown}")
     value = "count_if(failed) / greatest(count(*), 1)" if rule.mostly else "count_if(failed)"
     verdicts = f"SELECT ({rule.condition}\n) IS NOT TRUE AS failed FROM source WHERE {' AND '.join(judged)}"

@@ -56,10 +56,8 @@ def join(flow: Flow, step: steps.JoinStep, name: str) -> None:
     ours = tuple(flow.carried[part] for part in flow.position)
     theirs = tuple(SortKey(column) for column in (key, *link.columns.values()) if not column.type.is_nested)
     if ours:
-        number, count = (
-            flow.window(Aggregate(INT64, "row_number"), ours, theirs),
-            flow.window(ops.COUNT_ROWS, ours),
-        )
+        number = flow.window(Aggregate(INT64, "row_number"), ours, theirs)
+        count = flow.window(ops.COUNT_ROWS, ours)
         flow.number_parts(
             name, number, count, {flow.spelled(label): one for label, one in link.columns.items()}
         )

@@ -24,11 +24,9 @@ _READ = (ID_COLUMN, INPUT_COLUMN, SOURCE_COLUMN, STATE_COLUMN, CORRECTION_COLUMN
 
 def outdated_rows(quarantine: QuarantineTable, plan: LoadPlan, found: FoundInputs, lake: Lake) -> list[str]:
     """By id: those of a file that was withdrawn, and those that an edit failed which has been taken back."""
-    files, request, ledger = (
-        [one for one in quarantine.table.data_files if one.has_unnumbered],
-        plan.request,
-        plan.ledger,
-    )
+    files = [one for one in quarantine.table.data_files if one.has_unnumbered]
+    request = plan.request
+    ledger = plan.ledger
     if not files or request.contract.is_partitioned:
         return []
     rows = all_of(quarantine.read(_READ, files), _READ)

@@ -107,10 +107,8 @@ class QuarantineChanges:
         )
         if not any(staged.records):
             edit = replace(edit, pending=None)
-        rows, staying = (
-            files.rows,
-            DeliveryNumbers(one.number for one in (*plan.drop, *plan.superseded, *plan.repeated)),
-        )
+        rows = files.rows
+        staying = DeliveryNumbers(one.number for one in (*plan.drop, *plan.superseded, *plan.repeated))
         if files.paths and staying and not replaces:
             new = record_identity.without_equals(
                 self._own(files, record_identity.COMPARED), self._active(staying)

@@ -123,10 +123,8 @@ class TableSchema:
                     break
             return found
 
-        table, logged = (
-            self._table,
-            (one for one in self._scope.ledger.log_files.values() if one.kind == "rows"),
-        )
+        table = self._table
+        logged = (one for one in self._scope.ledger.log_files.values() if one.kind == "rows")
         stored = [
             *map(table.file, table.files),
             *(change_log.rows_of(table.target, one).place for one in logged),

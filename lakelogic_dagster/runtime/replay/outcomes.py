@@ -106,10 +106,8 @@ class ReplayOutcomes:
         """The rows that still fail. They stay with their deliveries if no other is committed."""
         if not (self._attempt and self._fresh):
             return StagedFiles()
-        rows, schema = (
-            self._attempt.bad.take([at for at, _ in self._fresh]),
-            self._attempt.staged.quarantined.schema,
-        )
+        rows = self._attempt.bad.take([at for at, _ in self._fresh])
+        schema = self._attempt.staged.quarantined.schema
         for name in dict.fromkeys(name for _, values in self._fresh for name in values):
             if is_final or name != DELIVERY_COLUMN:
                 own = zip(self._fresh, rows[name].to_pylist(), strict=True)

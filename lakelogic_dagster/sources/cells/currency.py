@@ -10,10 +10,8 @@ _SPACE = "[ \u00a0\u202f]*"
 _SIGN = r"(?:[A-Z]{1,3})?\p{Sc}"
 _MINUS = "[-\u2212]"
 _DIGITS = "[.,]?[0-9](?:[-+0-9.,eE'’ \u00a0\u202f\u2009]*[0-9])?"
-_SIGN_BEFORE, _SIGN_AFTER = (
-    rf"^([-+\x{{2212}}(]?){_SPACE}{_SIGN}{_SPACE}",
-    rf"{_SPACE}{_SIGN}{_SPACE}([-\x{{2212}})]?)$",
-)
+_SIGN_BEFORE = rf"^([-+\x{{2212}}(]?){_SPACE}{_SIGN}{_SPACE}"
+_SIGN_AFTER = rf"{_SPACE}{_SIGN}{_SPACE}([-\x{{2212}})]?)$"
 _NEGATIVE = rf"^(?:\({_SPACE}({_DIGITS}){_SPACE}\)|({_DIGITS}){_SPACE}{_MINUS}|{_MINUS}{_SPACE}({_DIGITS}))$"
 # Finds at least every amount, and no plain number.
 MAYBE = rf"\p{{Sc}}|^\(|[0-9]{_SPACE}{_MINUS}$"

@@ -62,10 +62,8 @@ class ReadSettings:
         """Today's options come first. Nothing is detected anew, as a few records say less than their file."""
         if self.kind is None:
             return CellNormalizer()
-        input_schema, options = (
-            InputSchema(tuple(columns.items()), is_plain=True),
-            read_options.source.options,
-        )
+        input_schema = InputSchema(tuple(columns.items()), is_plain=True)
+        options = read_options.source.options
         # A value that had a type of its own was given its zone when it was read.
         found = normalizing.plan(input_schema, read_options, lambda: [sample])
         local = frozenset(at for at in found.local if input_schema.columns[at][1] == TEXT)

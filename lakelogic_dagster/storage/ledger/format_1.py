@@ -66,10 +66,8 @@ def ledger_of(blank: Ledger, manifests: Sequence[Any], *, was_refreshing: bool) 
 
 
 def _entry(number: int, receipt: dict[str, Any]) -> LedgerEntry:
-    commit, is_file = (
-        receipt["marker"],
-        receipt["stamp"] or receipt["name"].startswith(("http://", "https://")),
-    )
+    commit = receipt["marker"]
+    is_file = receipt["stamp"] or receipt["name"].startswith(("http://", "https://"))
     same = (
         "id",
         "name",

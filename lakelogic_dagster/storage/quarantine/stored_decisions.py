@@ -160,10 +160,8 @@ def _grouped(
 
 def _is_unanimous(entries: Sequence[QuarantineEntry]) -> bool:
     """Whether equal records share one fate. If not, only their numbers tell them apart."""
-    verdict, latest = (
-        _RecordDecision.of(entries),
-        max(one.quarantined_at for one in entries if _is_decided(one)),
-    )
+    verdict = _RecordDecision.of(entries)
+    latest = max(one.quarantined_at for one in entries if _is_decided(one))
     for entry in entries:
         is_covered = verdict.corrected or any(
             exploded_rows.is_within(entry.part, one) for one in verdict.left_out

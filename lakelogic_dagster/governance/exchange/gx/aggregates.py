@@ -52,10 +52,8 @@ def _quantiles(one: Expectation) -> _Rules:
         else:
             roundings = _ROUNDINGS.get(str(way), _ROUNDINGS["nearest"])
             places = ", ".join(f"{rounding}(top::DOUBLE * {literal(share)})" for rounding in roundings)
-            value, rows = (
-                "avg(x)" if way == "midpoint" else "min(x)",
-                f"FROM ({ranked}) WHERE place IN ({places})",
-            )
+            value = "avg(x)" if way == "midpoint" else "min(x)"
+            rows = f"FROM ({ranked}) WHERE place IN ({places})"
         yield {
             "name": f"{one.column}_p{(share * 100).normalize():f}",
             **Bounds(*ends).dataset_rule(value, rows),

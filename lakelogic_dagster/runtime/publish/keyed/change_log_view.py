@@ -255,10 +255,8 @@ class ChangeLogView:
     @property
     def _has_repeats(self) -> bool:
         """Whether this load seals a version of its input, whose rows the one before may have too."""
-        contract, names = (
-            self._contract,
-            {one.entry.name for one in self._plan.read if one.entry.parent is None},
-        )
+        contract = self._contract
+        names = {one.entry.name for one in self._plan.read if one.entry.parent is None}
         sealed = [self._after.entries[number] for number in self.timeline.sealed]
         sealed = [one for one in sealed if one.name in names]
         # There a replayed row may yet come between two versions.

@@ -143,11 +143,9 @@ class Folding:
             tracked=timeline.tracked,
         )
         files = [] if plan.replaces_all else list(scope.files)
-        stored, old, new = (
-            rows_of_files(scope.table, files),
-            [] if follows_table else changes.old(),
-            changes.new("rows", timeline),
-        )
+        stored = rows_of_files(scope.table, files)
+        old = [] if follows_table else changes.old()
+        new = changes.new("rows", timeline)
         result = Folded(saw_all=settings.touches_all, obstacles=self._in_other_slices(new))
         if not (new or plan.drop or settings.touches_all or changes.reranked):
             return result
@@ -197,10 +195,8 @@ class Folding:
         touched = self._touched([*stored, *(old or ())], new, fold.settings, len(stored))
         own = [one for at, one in enumerate(stored) if at in touched]
         logged = [one for at, one in enumerate(old or (), len(stored)) if at in touched]
-        read, folder = (
-            [*own, *(self._as_logged(own, timeline) if old is None else logged), *new],
-            queries.folder(),
-        )
+        read = [*own, *(self._as_logged(own, timeline) if old is None else logged), *new]
+        folder = queries.folder()
         for piece in queries.across(
             write.query, read, log.as_read(self._schema), self._losers(fold.settings)
         ):

@@ -36,10 +36,8 @@ def named(table: Table) -> list[Snapshot]:
 
 def replaced_before(table: Table, age_ms: int) -> list[Snapshot]:
     """The snapshots that have not been current for this long."""
-    fewest, cutoff = (
-        int(table.properties.get(TableProperties.MIN_SNAPSHOTS_TO_KEEP, 1)),
-        time.time() * 1000 - age_ms,
-    )
+    fewest = int(table.properties.get(TableProperties.MIN_SNAPSHOTS_TO_KEEP, 1))
+    cutoff = time.time() * 1000 - age_ms
     line = list(ancestors(table.metadata, table.current_snapshot()))[max(fewest - 1, 0) :]
     oldest_kept = next((one.timestamp_ms for one in line if one.timestamp_ms < cutoff), 0)
     heads = {one.snapshot_id for one in named(table)}

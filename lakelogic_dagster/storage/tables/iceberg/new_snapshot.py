@@ -52,10 +52,8 @@ class NewSnapshot:
     def commit(self, summary: Mapping[str, str], properties: Mapping[str, str]) -> Table:
         """Raises `CommitFailedException` if the table has changed since `base`."""
         table, head = self.base.table, self.base.head
-        parent, listing = (
-            head.snapshot_id if head else None,
-            self._new_file(f"snap-{self.id}-1-{uuid.uuid4()}"),
-        )
+        parent = head.snapshot_id if head else None
+        listing = self._new_file(f"snap-{self.id}-1-{uuid.uuid4()}")
         manifests = list(self._manifests())
         with write_manifest_list(
             2, table.io.new_output(listing), self.id, parent, self.sequence, "deflate"

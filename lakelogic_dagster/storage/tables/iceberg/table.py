@@ -207,10 +207,8 @@ class IcebergTable(LoggedTable):
         self, file: Path, name: str, partition: Partition, columns: IcebergColumns, shown: Schema
     ) -> IcebergFile:
         assert self.version is not None
-        stored, uri = (
-            columns.converted(file, file.parent, self.target),
-            f"{self.version.table.location().rstrip('/')}/{name}",
-        )
+        stored = columns.converted(file, file.parent, self.target)
+        uri = f"{self.version.table.location().rstrip('/')}/{name}"
         described = file_entries.described(stored, uri, partition, columns, shown)
         self.file(name).move_here(stored)
         return described
