@@ -143,14 +143,11 @@ SHORTCUTS: Mapping[str, Callable[[], Mapping[str, Any]]] = {
     "casting a list's items in passes": lambda: {"sql.lowering.split_list_maps:_SHORT": sys.maxsize},
     "keeping unchanged columns out of DuckDB": lambda: {"engines.duckdb.rowwise:can_run": _never},
     "combining flags in Arrow": lambda: {"engines.duckdb.arrow_ops:is_plumbing": _never},
-    "building `IS NOT NULL` without the parser": lambda: {"sql.binder.parser:_PRESENCE": re.compile("(?!)")},
     "libyaml": lambda: {"contract.yaml_document:_QuickLoader": pkgutil.resolve_name("yaml:BaseLoader")},
-    "building validators on use": lambda: {
-        "contract.base:_BuiltOnUse.__get_pydantic_core_schema__": lambda self, section, built: built(section)
-    },
     "validating, counting and writing in one pass": lambda: {
         "runtime.evaluate.evaluation:Evaluation._fused_write": _never
     },
+    "interpreting queries over few rows": lambda: {"engines.spark.engine:_INTERPRETED_ROWS": 0},
     "merging a query's layers": lambda: {"engines.spark.sql.merge_projections:merged": _same},
     "batches of a known size for Python": lambda: {
         "engines.spark.workspace:Workspace.batches_of": lambda *args: contextlib.nullcontext()

@@ -30,6 +30,12 @@ def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
         f"{rows:,} rows from Parquet",
         _run(Orders.of("parquet", rows)),
         "Polars' Parquet decoder",
+        "comparing with each of a few texts",
+    )
+    yield _table(
+        f"{rows // 20:,} rows from Parquet, with 200 columns and 400 rules",
+        _run(Orders.of("parquet", rows // 20, copies=20), copies=20),
+        "plain text searches for simple patterns",
     )
     yield _table(
         f"{half:,} rows from Parquet, half of them bad",
@@ -124,13 +130,7 @@ def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
     yield _table(
         f"Loading a code location of {contracts:,} contracts",
         Contender(_WITH_ALL, "contenders.code_location:loading", {"project": project(contracts, scratch)}),
-        "building `IS NOT NULL` without the parser",
         "libyaml",
-    )
-    yield _table(
-        "A process's first run, on six rows",
-        replace(_run(Orders.of("csv", 6)), warm_up=None),
-        "building validators on use",
     )
 
 
@@ -140,6 +140,7 @@ def on_spark(rows: int, scratch: Path) -> Iterator[Table]:
         _run(Orders.of("parquet", rows), "spark"),
         "validating, counting and writing in one pass",
         "batches of a known size for Python",
+        "describing bad rows in the task that writes them",
         "plain text searches for simple patterns",
     )
     yield _table(
@@ -147,4 +148,10 @@ def on_spark(rows: int, scratch: Path) -> Iterator[Table]:
         _run(Orders.of("csv", rows // 2, unusual_one_in=10_000), "spark"),
         "merging a query's layers",
         "reading CSV in ranges",
+    )
+    few = Orders.of("csv", rows // 50)
+    yield _table(
+        f"{rows // 50:,} rows from CSV, as a JVM's first run of that size",
+        few.contract(_WITH_ALL, "spark", digests=True),
+        "interpreting queries over few rows",
     )

@@ -10,10 +10,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    GetJsonSchemaHandler,
     model_validator,
 )
-from pydantic_core import core_schema
 
 from lakelogic_dagster.datatypes import parse_type
 
@@ -56,19 +54,6 @@ class Section(BaseModel):
             return value is None and key in cls.model_fields and key not in cls.null_is_a_value
 
         return {key: value for key, value in data.items() if not unset(key, value)}
-
-
-class _BuiltOnUse:
-    """Leaves a section out of the validator of the one that holds it. It builds its own when it is met."""
-
-    def __get_pydantic_core_schema__(self, section: type[Section], _: object) -> core_schema.CoreSchema:
-        return core_schema.no_info_plain_validator_function(section.model_validate)
-
-    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        section: type[Section] = schema["function"]["function"].__self__
-        section.model_rebuild()
-        # Within another schema, a section gets a definition of its own.
-        return handler(core_schema.chain_schema([section.__pydantic_core_schema__]))
 
 
 def with_unsupported(*values: str) -> BeforeValidator:
@@ -134,6 +119,4 @@ EngineName = Literal["polars", "duckdb", "pandas", "spark"]
 Share = Annotated[decimal.Decimal, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
-# For a section that most contracts lack, as building validators is much of a small run.
-OnUse = Annotated[T, _BuiltOnUse()]
 AnyCase = Annotated[T, BeforeValidator(_lower)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr
 
-from lakelogic_dagster.contract.base import AnyCase, EngineName, Name, OneOrMore, OnUse, Section, Text
+from lakelogic_dagster.contract.base import AnyCase, EngineName, Name, OneOrMore, Section, Text
 from lakelogic_dagster.contract.consumers import ConsumerContract
 from lakelogic_dagster.contract.sections.descriptions import ChangelogEntry, Consumer, Info, UpstreamContract
 from lakelogic_dagster.contract.sections.destinations import SINGLE_FILES
@@ -53,24 +53,24 @@ class Contract(Section):
     natural_key: OneOrMore[Name] = ()
     schema_policy: SchemaPolicy = Field(default_factory=SchemaPolicy.model_construct)
     server: Server = Field(default_factory=Server.model_construct)
-    links: tuple[OnUse[Link], ...] = ()
-    extraction: OnUse[Extraction] | None = None
-    transformations: tuple[OnUse[Step], ...] = ()
-    external_logic: OnUse[ExternalLogic] | None = None
+    links: tuple[Link, ...] = ()
+    extraction: Extraction | None = None
+    transformations: tuple[Step, ...] = ()
+    external_logic: ExternalLogic | None = None
     quality: Quality = Field(default_factory=Quality.model_construct)
-    examples: tuple[OnUse[Example], ...] = ()
+    examples: tuple[Example, ...] = ()
     quarantine: QuarantineSettings = Field(default_factory=QuarantineSettings.model_construct)
     materialization: Materialization = Field(default_factory=Materialization.model_construct)
     lineage: Lineage = Field(default_factory=Lineage.model_construct)
     service_levels: ServiceLevels = Field(default_factory=ServiceLevels.model_construct)
-    notifications: tuple[OnUse[Notification], ...] = ()
+    notifications: tuple[Notification, ...] = ()
     notifications_enabled: bool = True
     enabled: bool = True
     depends_on: OneOrMore[Name] = ()
     upstream: OneOrMore[Name] = ()
-    upstream_contracts: tuple[OnUse[UpstreamContract], ...] = ()
-    downstream: tuple[OnUse[Consumer], ...] = ()
-    changelog: tuple[OnUse[ChangelogEntry], ...] = ()
+    upstream_contracts: tuple[UpstreamContract, ...] = ()
+    downstream: tuple[Consumer, ...] = ()
+    changelog: tuple[ChangelogEntry, ...] = ()
     metadata: dict[str, Any] = Field(default_factory=dict)
     extensions: dict[str, Any] = Field(default_factory=dict)
     compliance: dict[str, Any] = Field(default_factory=dict)

@@ -58,17 +58,6 @@ def test_a_run_imports_only_its_own_engine_and_reader():
     assert published("id") == [1]
 
 
-def test_validators_are_built_only_for_the_steps_that_a_contract_has():
-    contract(transformations=[{"filter": "id > 0"}])
-    script = """
-import lakelogic_dagster as ll
-loaded = ll.load_contract("c.yaml")
-built = str([one.__pydantic_core_schema__ for one in (loaded, *loaded.transformations)])
-assert "name_template" not in built and not ll.contract.sections.steps.Pivot.__pydantic_complete__
-"""
-    imported(script)
-
-
 def test_nanoseconds_are_read_without_pandas_as_with_it():
     values = [1_500, 86_400 * 10**9, -1_000]
     columns = {

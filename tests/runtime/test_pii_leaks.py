@@ -211,3 +211,19 @@ def test_the_secret_is_in_none_of_sparks_plans(spark, monkeypatch):
     assert (column(good, "email"), column(good, "copies")) == ([digest], [[digest, digest]])
     assert any("sha2" in plan for plan in plans)
     assert not any(SECRET in plan for plan in plans)
+
+
+def test_the_secret_is_not_in_the_plan_that_masks_bad_rows(spark, monkeypatch):
+    frames = type(spark.range(0))
+    plans, map_in_arrow = [], frames.mapInArrow
+
+    def explained(*args):
+        plans.append((frame := map_in_arrow(*args))._jdf.queryExecution().toString())
+        return frame
+
+    monkeypatch.setattr(frames, "mapInArrow", explained)
+    people = Table(fields={"id": "integer!", "email": {"type": "string", "masking": "hash"}}, engine="spark")
+    _, bad = people.processor.run([{"id": None, "email": "kim"}])
+    assert column(bad, "email") == [hashlib.sha256(f"{SECRET}kim".encode()).hexdigest()]
+    assert plans
+    assert not any(SECRET in plan for plan in plans)

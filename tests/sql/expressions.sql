@@ -34,6 +34,8 @@ price IN (0.05, 19.99, 1, 2, 3)
 d IN ('2024-01-31', '2023-01-01')
 ts IN ('2023-01-01', '2024-01-31 10:30:00')
 shop IN ('north', 'east')
+shop NOT IN ('north', '')
+shop IN ('a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', 'north')
 (shop, qty) IN (('north', 3), ('south', 0)) AND k <> 4
 (k, 1) = (3, 1)
 (k, 1) <> (3, 1)
@@ -220,6 +222,7 @@ sha2(name, 256) ==> sha256(name)
 -- Patterns
 name LIKE 'A%'
 name NOT LIKE '%b%'
+name LIKE '%b'
 name LIKE '_mile__'
 name LIKE '%!%%' ESCAPE '!'
 name LIKE '%'

@@ -12,7 +12,6 @@ from lakelogic_dagster.contract.base import (
     Count,
     Name,
     OneOrMore,
-    OnUse,
     Section,
     Share,
     Text,
@@ -177,14 +176,14 @@ class RowRule(_Rule, RowLabels):
         "referential_integrity",
     )
 
-    not_null: OnUse[EachField] | None = None
-    accepted_values: OnUse[AcceptedValues] | None = None
-    allowed_values: OnUse[AcceptedValues] | None = None
-    regex_match: OnUse[RegexMatch] | None = None
-    range: OnUse[Range] | None = None
-    not_future: OnUse[EachField] | None = None
-    lifecycle_window: OnUse[LifecycleWindow] | None = None
-    referential_integrity: OnUse[ReferentialIntegrity] | None = None
+    not_null: EachField | None = None
+    accepted_values: AcceptedValues | None = None
+    allowed_values: AcceptedValues | None = None
+    regex_match: RegexMatch | None = None
+    range: Range | None = None
+    not_future: EachField | None = None
+    lifecycle_window: LifecycleWindow | None = None
+    referential_integrity: ReferentialIntegrity | None = None
 
 
 class Unique(_OnFields, Labels):
@@ -243,7 +242,7 @@ class DatasetRule(_Rule):
     unique: Unique | None = None
     null_ratio: NullRatio | None = None
     row_count_between: RowCountBetween | None = None
-    anomaly: OnUse[Anomaly] | None = None
+    anomaly: Anomaly | None = None
     phase: AnyCase[Literal["post"]] | None = None
     must_be_between: Annotated[tuple[Decimal, ...], Field(min_length=2, max_length=2)] | None = None
     must_be_less_than: Decimal | None = None
@@ -265,4 +264,4 @@ class Quality(Section):
     enforce_required: bool = True
     fail_pipeline_on_dataset_error: bool = False
     row_rules: tuple[RowRule, ...] = ()
-    dataset_rules: tuple[OnUse[DatasetRule], ...] = ()
+    dataset_rules: tuple[DatasetRule, ...] = ()

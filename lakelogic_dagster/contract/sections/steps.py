@@ -10,7 +10,6 @@ from lakelogic_dagster.contract.base import (
     EngineName,
     Name,
     OneOrMore,
-    OnUse,
     Scalar,
     Section,
     Text,
@@ -264,31 +263,31 @@ class Step(Section):
 
     phase: AnyCase[Phase] | None = None
 
-    rename: OnUse[Rename] | None = None
-    select: OnUse[ColumnsStep] | None = None
-    drop: OnUse[ColumnsStep] | None = None
-    cast: OnUse[Cast] | None = None
-    trim: OnUse[Trim] | None = None
-    lower: OnUse[FieldsStep] | None = None
-    upper: OnUse[FieldsStep] | None = None
-    coalesce: OnUse[Coalesce] | None = None
-    map_values: OnUse[MapValues] | None = None
-    split: OnUse[Split] | None = None
-    explode: OnUse[OnField] | None = None
-    json_extract: OnUse[JsonExtract] | None = None
-    filter: OnUse[FilterStep] | None = None
-    deduplicate: OnUse[Deduplicate] | None = None
-    deduplicate_by_latest: OnUse[DeduplicateByLatest] | None = None
-    derive: OnUse[Derive] | None = None
+    rename: Rename | None = None
+    select: ColumnsStep | None = None
+    drop: ColumnsStep | None = None
+    cast: Cast | None = None
+    trim: Trim | None = None
+    lower: FieldsStep | None = None
+    upper: FieldsStep | None = None
+    coalesce: Coalesce | None = None
+    map_values: MapValues | None = None
+    split: Split | None = None
+    explode: OnField | None = None
+    json_extract: JsonExtract | None = None
+    filter: FilterStep | None = None
+    deduplicate: Deduplicate | None = None
+    deduplicate_by_latest: DeduplicateByLatest | None = None
+    derive: Derive | None = None
     sql: Name | None = None
-    lookup: OnUse[LookupStep] | None = None
-    join: OnUse[JoinStep] | None = None
-    bucket: OnUse[BucketStep] | None = None
-    date_diff: OnUse[DateDiff] | None = None
-    date_range_explode: OnUse[DateRangeExplode] | None = None
-    rollup: OnUse[Rollup] | None = None
-    pivot: OnUse[Pivot] | None = None
-    unpivot: OnUse[Unpivot] | None = None
+    lookup: LookupStep | None = None
+    join: JoinStep | None = None
+    bucket: BucketStep | None = None
+    date_diff: DateDiff | None = None
+    date_range_explode: DateRangeExplode | None = None
+    rollup: Rollup | None = None
+    pivot: Pivot | None = None
+    unpivot: Unpivot | None = None
 
     @model_validator(mode="after")
     def _is_one_step(self) -> Self:

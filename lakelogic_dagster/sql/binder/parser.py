@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -17,8 +16,6 @@ from lakelogic_dagster.sql.errors import SqlError
 MAX_DEPTH = 100
 # sqlglot needs over twenty stack frames for each.
 MAX_BRACKETS = 30
-# The commonest rule by far, which is built without the parser.
-_PRESENCE = re.compile(r'"(\w+)" IS NOT NULL')
 _NESTING = {
     **dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE), 1),
     **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE), -1),
@@ -40,9 +37,6 @@ _TYPES = {
 @functools.lru_cache(maxsize=8192)
 def parse(sql: str) -> exp.Expr:
     """The one statement or expression in `sql`. The tree is shared, so leave it as it is."""
-    if found_name := _PRESENCE.fullmatch(sql):
-        column = exp.Column(this=exp.Identifier(this=found_name[1], quoted=True))
-        return exp.Not(this=exp.Is(this=column, expression=exp.Null()))
     too_deep = SqlError(
         f"the SQL is nested more than {MAX_BRACKETS} brackets or {MAX_DEPTH} levels deep. "
         "Split it into steps or rules."

@@ -150,7 +150,9 @@ def test_executors_that_cannot_write_publish_nothing(spark, monkeypatch, task):
 
     writer, elsewhere = getattr(tasks, task), Path("another-machine").absolute()
     elsewhere.mkdir()
-    monkeypatch.setattr(tasks, task, lambda *given: writer(*given[:-2], elsewhere, given[-1]))
+    monkeypatch.setattr(
+        tasks, task, lambda *given: writer(*(elsewhere if isinstance(one, Path) else one for one in given))
+    )
     with pytest.raises(LakeLogicError, match="must see this folder under the same path"):
         DataProcessor(contract_of({"id": "integer!"}), "spark").run(
             [{"id": 1}, {"id": None}], materialize=True

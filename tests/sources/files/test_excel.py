@@ -100,6 +100,11 @@ def test_long_integers_keep_their_digits(read):
     assert (outcome.of("id"), outcome.of("code")) == ([1234567890123456789, 2], ["1234567890123456789", "2"])
 
 
+def test_a_negative_zero_among_fractions_is_zero(read):
+    content = edited(workbook(A=[["x"], [1.5], [77]]), b"<v>77</v>", b"<v>-0</v>")
+    assert [repr(row["x"]) for row in read(content, {"x": "float"}, "in.xlsx").good] == ["1.5", "0.0"]
+
+
 def test_formulas_without_results_are_found_anywhere(read):
     rows = [["id"], *([number] for number in range(3)), [3, "=A5"], ["=A2"]]
     outcome = read(workbook(A=rows), ORDERS, "in.xlsx")
