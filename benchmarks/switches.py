@@ -134,6 +134,7 @@ SHORTCUTS: Mapping[str, Callable[[], Mapping[str, Any]]] = {
     },
     "a sheet's columns in Arrow": lambda: {"sources.excel.columns:packed": lambda cells: None},
     "a query without windows for lone keys": lambda: {"plan.writes.fold:KeyedWrite.for_lone_rows": None},
+    "reading stored files ahead": lambda: {"storage.tables.file_rows:_begun": _same},
     "ranking only the duplicates that a load touches": lambda: {
         "runtime.publish.keyed.losers:_MOST_HASHES": -1
     },

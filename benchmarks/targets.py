@@ -7,6 +7,7 @@ from benchmarks.results import Figures
 
 # The stages of a profile that are single calls of a library, which no run can do without.
 _NEEDED = ("Hash", "Parse", "Write")
+_MOST_MB = 700
 
 
 class _Target(NamedTuple):
@@ -50,7 +51,19 @@ def summary(stored: dict[str, Figures]) -> Figures:
         line[0]: sum(float(line[headings.index(stage)].rstrip("%")) for stage in _NEEDED) / 100
         for line in profiles
     }
-    rows = [["Run", "Beside", "Time ratio", "Target", "Met", "CPU ratio", "Floor", "Peak MB"]]
+    rows = [
+        [
+            "Run",
+            "Beside",
+            "Time ratio",
+            "Target",
+            "Met",
+            "CPU ratio",
+            "Floor",
+            "Peak MB",
+            f"Under {_MOST_MB} MB",
+        ]
+    ]
     for target in _TARGETS:
         runs = stored[target.section]["tables"][target.table]["runs"]
         (run,) = (one for one in runs if re.fullmatch(target.run, one["name"]))
@@ -59,7 +72,8 @@ def summary(stored: dict[str, Figures]) -> Figures:
         time, cpu = round(base["seconds"][1], 2), base["cpu_seconds"][1]
         floor = f"{cpu * needed[target.name]:.1f}×" if target.name in needed else ""
         aim = [f"{target.ratio:g}×", "yes" if time <= target.ratio else "no"] if target.ratio else ["", ""]
-        rows.append(
-            [target.name, base["name"], f"**{time:.2f}×**", *aim, f"{cpu:.2f}×", floor, f"{run['peak_mb']:,}"]
-        )
+        # A JVM takes the heap that it is given.
+        is_under = "" if target.section.startswith("spark") else "yes" if run["peak_mb"] < _MOST_MB else "no"
+        memory = f"{run['peak_mb']:,}", is_under
+        rows.append([target.name, base["name"], f"**{time:.2f}×**", *aim, f"{cpu:.2f}×", floor, *memory])
     return {"tables": [{"title": "Each workload beside its baseline", "rows": rows}]}

@@ -14,11 +14,13 @@ from lakelogic_dagster import DataProcessor
 _FILE_ROWS = 100_000
 
 
-def _deliver(folder: Path, rows: int, day: int, every: int = 1) -> Path:
+def _deliver(folder: Path, rows: int, day: int, every: int = 1, name_length: int = 0) -> Path:
     key = pl.col("id")
-    for start in range(0, rows, _FILE_ROWS):
-        pl.select(id=pl.int_range(start, min(start + _FILE_ROWS, rows), every)).with_columns(
-            name="customer " + key.hash().cast(pl.String),
+    name = pl.concat_str(pl.lit("customer "), key.hash()).str.pad_end(name_length, ".")
+    step = _FILE_ROWS // (10 if name_length else 1)
+    for start in range(0, rows, step):
+        pl.select(id=pl.int_range(start, min(start + step, rows), every)).with_columns(
+            name=name,
             tier=pl.lit(str(day)),
             score=key * 0.37,
             born=pl.date(1990, 1, 1),
@@ -40,8 +42,9 @@ def load(
     every: int = 1,
     onto: str | None = None,
     keep_in: str | None = None,
+    name_length: int = 0,
 ):
-    source, lake = _deliver(folder, rows, 2 if onto else 1, every), folder / "lake"
+    source, lake = _deliver(folder, rows, 2 if onto else 1, every, name_length), folder / "lake"
     if onto:
         linked_copy(onto, lake)
 

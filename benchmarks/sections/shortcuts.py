@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.contenders import keyed_writes
 from benchmarks.section import Table
 from benchmarks.sections import project as daily_project
 from benchmarks.sections.on_orders import Orders
@@ -108,6 +109,18 @@ def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
         ),
         "a query without windows for lone keys",
         "Polars' Parquet decoder",
+    )
+    load, lake = {"strategy": "merge", "rows": rows}, scratch / "merged"
+    keyed_writes.load(scratch / "first", **load, keep_in=lake)()()
+    yield _table(
+        f"A merge of one key in 10 into {rows:,} rows",
+        Contender(
+            _WITH_ALL,
+            "contenders.keyed_writes:load",
+            {**load, "onto": lake, "every": 10},
+            {"rows": 10, "onto": None},
+        ),
+        "reading stored files ahead",
     )
     yield _table(
         f"Six days of the project, with {few // 4:,} new orders a day",

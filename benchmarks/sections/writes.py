@@ -30,15 +30,15 @@ def strategies(rows: int, scratch: Path) -> Iterator[Table]:
 def keyed_growth(rows: int, scratch: Path) -> Iterator[Table]:
     for strategy in _STRATEGIES[1:]:
         lines = []
-        for count in (rows, 10 * rows):
+        for count, length in ((rows, 0), (10 * rows, 0), (rows // 4, 3_000)):
             lake, small = scratch / f"{strategy}-{count}", {"rows": 10, "onto": None, "keep_in": None}
             for name, options in (
-                (f"The first load of {count:,} rows", {"keep_in": lake}),
+                (f"The first load of {count:,} rows{' of 3 KB' * bool(length)}", {"keep_in": lake}),
                 ("Then one key in 10 again", {"onto": lake, "every": 10}),
             ):
-                options |= {"strategy": strategy, "rows": count}
+                options |= {"strategy": strategy, "rows": count, "name_length": length}
                 lines.append([Contender(name, "contenders.keyed_writes:load", options, small)])
-        yield Table(f"`{strategy}` at ten times the rows", lines)
+        yield Table(f"`{strategy}` at ten times the rows, and with long rows", lines)
 
 
 def iceberg(rows: int, scratch: Path) -> Iterator[Table]:

@@ -12,13 +12,14 @@ import pyarrow as pa
 from lakelogic_dagster.arrow_types import stored_schema, table_as
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.protocol import Piece
-from lakelogic_dagster.sql.ir.expressions import Aggregate
+from lakelogic_dagster.sql.ir.expressions import Aggregate, Literal
 from lakelogic_dagster.sql.ir.relations import Group, Relation
 
 # A small dictionary is soon given up for a column of many values, on which it saves nothing.
 QUICK_PARQUET = {"compression": "zstd", "compression_level": 1, "dictionary_pagesize_limit": 1 << 14}
 _SPILLED = {"compression": "lz4", "dictionary_pagesize_limit": 1 << 14, "write_statistics": False}
 _HELD_BYTES = 32 << 20
+_MOST_TEXT = 64 << 20
 
 
 class SpillingStore:
@@ -54,6 +55,17 @@ def is_count(step: Relation) -> bool:
             for _, call in step.aggregates
         )
     )
+
+
+def in_slices(piece: Piece, relation: Relation) -> Iterator[Piece]:
+    """So that the relation's result is of bounded size, even if each row gets all its constant texts."""
+    rows = max(_MOST_TEXT // max(_text_length(relation), 1), 1)
+    return (piece[start : start + rows] for start in range(0, len(piece), rows))
+
+
+def _text_length(relation: Relation) -> int:
+    values = (part.value for step in relation.walk() for part in step.parts if isinstance(part, Literal))
+    return sum(len(value) for value in values if isinstance(value, str))
 
 
 def collected(frame: Any) -> pa.Table:

@@ -3,6 +3,7 @@
 _THRESHOLDS = {
     "sources.parquet.decoding._DECODER_FROM_ROWS": 1,
     "storage.tables.file_rows.PIECE_ROWS": 16,
+    "storage.tables.file_rows._AHEAD_BYTES": 1,
     "engines.local._HELD_BYTES": 0,
     "runtime.publish.keyed.buckets._HELD_BYTES": 2_000,
     "runtime.publish.keyed.buckets._ROWS_AT_ONCE": 20,

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import table_as, to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind, Schema
-from lakelogic_dagster.engines.local import QUICK_PARQUET, as_stored, read_files
+from lakelogic_dagster.engines.local import QUICK_PARQUET, as_stored, in_slices, read_files
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Portion
 from lakelogic_dagster.errors import SourceError
 from lakelogic_dagster.sql.ir.relations import Relation, Scan
@@ -143,8 +143,8 @@ def run_query(relation: Relation, batches: Batches) -> Iterator[pa.RecordBatch]:
     with connect(threads=1) as connection:
         engine = DuckDBEngine(connection)
         for batch in batches:
-            rows = table_as(pa.table(batch.select(given.names)), given)
-            yield from _for_spark(engine.run(relation, rows), made)
+            for rows in in_slices(table_as(pa.table(batch.select(given.names)), given), relation):
+                yield from _for_spark(engine.run(relation, rows), made)
 
 
 def write_files(schema: Schema, folder: Path, first: Task, batches: Batches) -> Iterator[pa.RecordBatch]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from lakelogic_dagster.engines.local import in_slices
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Piece, Workers
 from lakelogic_dagster.sql.ir.relations import Filter, Relation, Scan
 
@@ -19,26 +20,30 @@ class RejectedBuffer:
         self._engine, self._rows, self._sink = engine, rows, sink
         choices = (step for step in rows.walk() if isinstance(step, Filter) and isinstance(step.input, Scan))
         self._choice = next(choices, None)
+        self._width = next(len(step.columns) for step in rows.walk() if isinstance(step, Scan))
         self._waiting: list[Piece] = []
         self._cells = 0
 
     def add(self, piece: Piece, count: int) -> None:
         """`count` of the piece's rows are set aside."""
         engine = self._engine
+        chosen = engine.run(self._choice, piece) if self._choice else piece
         if isinstance(engine, Workers):
-            chosen = engine.run(self._choice, piece) if self._choice else piece
             self._sink(engine.run_in_workers(self._rows, chosen))
-            return
-        if self._choice is None or (cells := count * len(self._choice.columns)) >= _MOST_CELLS:
+        elif (cells := count * self._width) >= _MOST_CELLS:
             self.flush()
-            self._sink(engine.run(self._rows, piece))
-            return
-        self._waiting.append(engine.joined([engine.run(self._choice, piece)]))
-        self._cells += cells
-        if self._cells >= _MOST_CELLS:
-            self.flush()
+            self._describe(chosen)
+        else:
+            self._waiting.append(engine.joined([chosen]))
+            self._cells += cells
+            if self._cells >= _MOST_CELLS:
+                self.flush()
 
     def flush(self) -> None:
         if self._waiting:
             piece, self._waiting, self._cells = self._engine.joined(self._waiting), [], 0
-            self._sink(self._engine.run(self._rows, piece))
+            self._describe(piece)
+
+    def _describe(self, piece: Piece) -> None:
+        for rows in in_slices(piece, self._rows):
+            self._sink(self._engine.run(self._rows, rows))

@@ -42,9 +42,11 @@ def open_parquet(source: pa.NativeFile | str, buffer_bytes: int = 1 << 20) -> pq
     )
 
 
-def batches_of(file: pq.ParquetFile, row_groups: Sequence[int] | None = None) -> Iterator[pa.RecordBatch]:
-    rows = min(_BATCH_ROWS, _rows_at_once(file))
-    yield from file.iter_batches(rows, row_groups, use_threads=pa.cpu_count() >= _CORES_FOR_THREADS)
+def batches_of(
+    file: pq.ParquetFile, row_groups: Sequence[int] | None = None, columns: Sequence[str] | None = None
+) -> Iterator[pa.RecordBatch]:
+    rows = min(_BATCH_ROWS, rows_at_once(file))
+    yield from file.iter_batches(rows, row_groups, columns, use_threads=pa.cpu_count() >= _CORES_FOR_THREADS)
 
 
 def source_batches(
@@ -82,7 +84,7 @@ def _groups(file: pq.ParquetFile) -> Iterator[pq.RowGroupMetaData]:
     return map(file.metadata.row_group, range(file.num_row_groups))
 
 
-def _rows_at_once(file: pq.ParquetFile, most_bytes: int = _BATCH_BYTES) -> int:
+def rows_at_once(file: pq.ParquetFile, most_bytes: int = _BATCH_BYTES) -> int:
     """Fewer where they are wide."""
     stored = max((group.total_byte_size // max(group.num_rows, 1) for group in _groups(file)), default=0)
     row_bytes: int = max(stored, 8 * file.metadata.num_columns, 1)
@@ -93,7 +95,7 @@ def parts_to_decode(
     file: pq.ParquetFile, stream: pa.NativeFile, most_bytes: int = _BATCH_BYTES
 ) -> list[range]:
     """Small row groups share a part, and a large one is cut evenly. Empty if this is for Arrow's reader."""
-    sizes, most = [group.num_rows for group in _groups(file)], _rows_at_once(file, most_bytes)
+    sizes, most = [group.num_rows for group in _groups(file)], rows_at_once(file, most_bytes)
     if sum(sizes) < _DECODER_FROM_ROWS or max(sizes) > _MOST_PARTS * most or not _is_plain(file):
         return []
     if not _has_descriptor(stream):

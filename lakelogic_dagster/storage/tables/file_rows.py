@@ -17,7 +17,7 @@ from lakelogic_dagster.plan.source_shape import RECORD, Labels
 from lakelogic_dagster.plan.writes.stored_rows import FILE, StoredRows
 from lakelogic_dagster.sources.batch.input_parts import InputPart
 from lakelogic_dagster.sources.inputs import Chunk, InputSchema
-from lakelogic_dagster.sources.parquet.decoding import batches_of, open_parquet, parts_to_decode
+from lakelogic_dagster.sources.parquet.decoding import batches_of, open_parquet, parts_to_decode, rows_at_once
 from lakelogic_dagster.sources.read_options import ReadOptions
 from lakelogic_dagster.sources.tables.data_files import DataFile, without_delivery
 from lakelogic_dagster.sources.tables.table_input import TableInput
@@ -28,7 +28,7 @@ from lakelogic_dagster.storage.tables.table import Table
 Edit: TypeAlias = Callable[[pa.Table], pa.Table]
 _VIEW = pa.string_view()
 # Several files are decoded at once, so their parts are smaller than a piece.
-_PART_BYTES = 16 << 20
+_PART_BYTES, _AHEAD_BYTES = 16 << 20, 8 << 20
 
 
 @dataclass
@@ -98,7 +98,7 @@ class FileRows:
                         yield {name.lower(): table[name] for name in present}, numbers(part.start, len(part))
                 return
             is_whole, start = len(present) == len(file.schema_arrow.names), 0
-            for batch in batches_of(file) if is_whole else file.iter_batches(columns=present):
+            for batch in batches_of(file, columns=None if is_whole else present):
                 typed = {name.lower(): conformed(batch[name], types[name.lower()]) for name in present}
                 yield (
                     {name: of_chosen(one, start) for name, one in typed.items()},
@@ -127,6 +127,22 @@ def rows_of_paths(files: Iterable[Path]) -> list[FileRows]:
     ]
 
 
+def rows_in_a_piece(files: Sequence[FileRows]) -> int:
+    """Going by the largest of them."""
+    if not files:
+        return PIECE_ROWS
+    with max(files, key=lambda one: one.size).place.open() as stream, open_parquet(stream) as file:
+        return rows_at_once(file)
+
+
+def _begun(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """The same tables, of which the first few megabytes are read by now."""
+    first: list[pa.Table] = []
+    while sum(one.nbytes for one in first) < _AHEAD_BYTES and (table := next(tables, None)) is not None:
+        first.append(table)
+    return itertools.chain(first, tables)
+
+
 class FileFeed:
     """Stored files as the rows that an engine reads."""
 
@@ -152,9 +168,9 @@ class FileFeed:
             return self._pieces(file.tables(decoder) for file in self._files)
 
         def read(file: FileRows) -> Iterable[pa.Table]:
-            """At once where few rows come of it. An edit may count on the files' order."""
+            """Ahead where few rows come of it. An edit may count on the files' order."""
             is_light = file.chosen_records <= PIECE_ROWS // 4 and not file.edits
-            return list(file.tables(decoder)) if is_light else file.tables(decoder)
+            return _begun(file.tables(decoder)) if is_light else file.tables(decoder)
 
         return one_ahead(
             self._pieces(tables for _, tables in with_results(read, self._files, reading_threads()))

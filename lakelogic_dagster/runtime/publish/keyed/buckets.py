@@ -8,6 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
+from lakelogic_dagster.engines.protocol import PIECE_BYTES
+
 _HELD_BYTES = 16 << 20
 # Rows are divided so many at a time, and so many ways at most, or the parts would be tiny.
 _ROWS_AT_ONCE, _MOST_WAYS = 60_000, 32
@@ -23,7 +25,8 @@ class Buckets:
 
     def add(self, rows: pl.DataFrame) -> None:
         self._waiting.append(rows)
-        if sum(map(len, self._waiting)) >= _ROWS_AT_ONCE:
+        size = sum(one.estimated_size() for one in self._waiting)
+        if sum(map(len, self._waiting)) >= _ROWS_AT_ONCE or size >= PIECE_BYTES:
             self._divide()
 
     def _divide(self) -> None:

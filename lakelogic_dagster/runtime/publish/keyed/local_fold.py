@@ -15,7 +15,7 @@ import polars as pl
 
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.pipelining import reading_threads, with_results
-from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Piece, Store
+from lakelogic_dagster.engines.protocol import PIECE_BYTES, PIECE_ROWS, Engine, Piece, Store
 from lakelogic_dagster.plan.model import ROWS
 from lakelogic_dagster.plan.source_shape import RECORD
 from lakelogic_dagster.plan.writes import deduplication
@@ -30,7 +30,7 @@ from lakelogic_dagster.sql.ir.relations import Relation
 from lakelogic_dagster.sql.lowering.unused_columns import scanned_columns, without_unused
 from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
-from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows, rows_of_paths
+from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows, rows_in_a_piece, rows_of_paths
 
 ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, duckdb.Error)
 # How much a thread has in the query at once.
@@ -92,11 +92,11 @@ class LocalFold:
         self._first_new, stored_rows = (sum(one.records for one in files) for files in (earlier, own))
         files, position = [*earlier, *new], pl.col(self._position)
         count = sum(one.chosen_records for one in files)
-        parts = math.ceil(
-            count * max(len(step.columns) for step in self._write.unsorted.walk()) / _CELLS_AT_ONCE
-        )
+        at_once = min(PIECE_ROWS, *map(rows_in_a_piece, (earlier, new)))
+        width = max(len(step.columns) for step in self._write.unsorted.walk())
+        parts = math.ceil(count / min(at_once, _CELLS_AT_ONCE / width))
         stays, folder = pl.repeat(False, stored_rows, eager=True), queries.folder()
-        self._results = Buckets(position // PIECE_ROWS, folder)
+        self._results = Buckets(position // at_once, folder)
         key = pl.struct(one.name for one in self._write.key if isinstance(one, Column))
         buckets = by_key(self._read(files, self._write.unsorted), key, parts, folder) if count else ()
         for _, piece in with_results(self._folded, buckets, min(reading_threads(), _MOST_THREADS)):
@@ -133,12 +133,13 @@ class LocalFold:
 
     def _gathered(self) -> Iterator[pl.DataFrame]:
         """Small pieces share a file."""
-        waiting, rows = [], 0
+        waiting, rows, size = [], 0, 0.0
         for piece in itertools.chain(self._rest_of_stored(), self._from_log()):
             waiting.append(self._engine.export([piece], self._schema))
-            if (rows := rows + len(piece)) >= PIECE_ROWS // 2:
+            rows, size = rows + len(piece), size + piece.estimated_size()
+            if rows >= PIECE_ROWS // 2 or size >= PIECE_BYTES:
                 yield pl.concat(waiting)
-                waiting, rows = [], 0
+                waiting, rows, size = [], 0, 0.0
         if rows:
             yield pl.concat(waiting)
 

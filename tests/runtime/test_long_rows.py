@@ -1,0 +1,33 @@
+"""Pieces are bounded by their bytes too. Each piece becomes a row group, which shows its size."""
+
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+from support import contract_of
+
+from lakelogic_dagster import DataProcessor
+
+
+def rows_per_group(table):
+    footers = map(pq.read_metadata, Path("lake", table).glob("*.parquet"))
+    return [one.row_group(at).num_rows for one in footers for at in range(one.num_row_groups)]
+
+
+def test_rows_with_long_reasons_are_described_some_at_a_time(engine):
+    codes = [f"{number:0200}" for number in range(500)]
+    contract = contract_of({"id": "integer", "code": {"type": "string", "accepted_values": codes}})
+    DataProcessor(contract, engine).run(pl.select(id=pl.int_range(1_000), code=pl.lit("x")), materialize=True)
+    stored = pl.read_parquet("lake/sample_quarantine/*.parquet", columns=["id", "_lakelogic_row"]).sort("id")
+    assert stored.rows() == [(number, number + 1) for number in range(1_000)]
+    assert max(rows_per_group("sample_quarantine")) < 700
+
+
+def test_a_merge_of_long_rows_holds_few_at_a_time():
+    notes = pl.select(id=pl.int_range(10_000)).with_columns(note=pl.col("id").cast(str).str.pad_end(10_000))
+    for start in range(0, 10_000, 1_000):
+        notes.slice(start, 1_000).write_parquet(f"landing/{start}.parquet", mkdir=True)
+    contract = contract_of({"id": "integer", "note": "string"}, primary_key="id")
+    DataProcessor(contract).run_source("landing", materialize=True)
+    assert sum(sizes := rows_per_group("sample")) == 10_000
+    assert max(sizes) <= 5_000
