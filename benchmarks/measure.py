@@ -15,13 +15,13 @@ from typing import Any
 _IS_LINUX = Path("/proc/self/status").exists()
 
 
-def _processes(root: Path = Path("/proc/self")) -> Iterator[Path]:
+def processes(root: Path = Path("/proc/self")) -> Iterator[Path]:
     """This one and those that it has running, such as Spark's JVM and its Python workers."""
     yield root
     for thread in root.glob("task/*/children"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for child in thread.read_text().split():
-                yield from _processes(Path("/proc", child))
+                yield from processes(Path("/proc", child))
 
 
 def peak_bytes(*, with_children: bool = True) -> int:
@@ -29,13 +29,13 @@ def peak_bytes(*, with_children: bool = True) -> int:
     if not _IS_LINUX:
         return max(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, ended)
     # Linux's other figure for this process includes the one that started it.
-    running = list(_processes())[: None if with_children else 1]
+    running = list(processes())[: None if with_children else 1]
     statuses = "".join((one / "status").read_text() for one in running)
     return max(sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses))), ended) * 1024
 
 
 def _cpu_seconds() -> float:
-    _, *running = _processes()
+    _, *running = processes()
     fields = ((path / "stat").read_text().rpartition(")")[2].split() for path in running)
     ticks = sum(int(one) for own in fields for one in own[11:15])
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -7,6 +7,7 @@ from benchmarks.results import Figures
 
 # The stages of a profile that are single calls of a library, which no run can do without.
 _NEEDED = ("Hash", "Parse", "Write")
+_NEEDED_ON_SPARK = ("Python workers",)
 _MOST_MB = 700
 
 
@@ -44,13 +45,16 @@ _TARGETS = [
 ]
 
 
+def _shares(profile: Figures, stages: tuple[str, ...]) -> dict[str, float]:
+    headings, *lines = profile["tables"][0]["rows"]
+    return {
+        line[0]: sum(float(line[headings.index(one)].rstrip("%")) for one in stages) / 100 for line in lines
+    }
+
+
 def summary(stored: dict[str, Figures]) -> Figures:
     """Of several baselines, the faster counts."""
-    headings, *profiles = stored["profile"]["tables"][0]["rows"]
-    needed = {
-        line[0]: sum(float(line[headings.index(stage)].rstrip("%")) for stage in _NEEDED) / 100
-        for line in profiles
-    }
+    needed = _shares(stored["profile"], _NEEDED) | _shares(stored["spark-profile"], _NEEDED_ON_SPARK)
     rows = [
         [
             "Run",

@@ -1,13 +1,18 @@
 """Another contender's work, with figures that only Linux gives."""
 
 import contextlib
+import functools
 import os
 import pkgutil
 import re
 import threading
 import time
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from benchmarks.measure import processes
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 
@@ -16,26 +21,48 @@ def _bytes_read() -> int:
     return int(re.findall(r"rchar: (\d+)", Path("/proc/self/io").read_text())[0])
 
 
+def _seconds(stat: str, *, with_ended_children: bool = False) -> float:
+    return sum(map(int, stat.rpartition(")")[2].split()[11 : 15 if with_ended_children else 13])) / _TICKS
+
+
 def _seconds_by_thread() -> dict[str, float]:
     found = {}
     for thread in Path("/proc/self/task").iterdir():
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            found[thread.name] = (
-                sum(map(int, (thread / "stat").read_text().rpartition(")")[2].split()[11:13])) / _TICKS
-            )
+            found[thread.name] = _seconds((thread / "stat").read_text())
     return found
 
 
-def bytes_read(folder: Path, function: str, **options: Any):
-    """By this process alone, from files and sockets."""
+def _seconds_by_part_of_spark() -> Counter[str]:
+    _, *others = processes()
+    found = Counter({"Python driver": time.process_time()})
+    for process in others:
+        if "(java)" not in (stat := (process / "stat").read_text()):
+            found["Python workers"] += _seconds(stat, with_ended_children=True)
+            continue
+        found["JVM's planning and the rest"] += _seconds(stat)
+        for thread in (one.read_text() for one in process.glob("task/*/stat")):
+            for name, part in (("Compiler", "JVM's compilers"), ("Executor task", "JVM's tasks")):
+                if name in thread:
+                    found[part] += _seconds(thread)
+                    found["JVM's planning and the rest"] -= _seconds(thread)
+    return found
+
+
+def _growth(figure: str, so_far: Callable[[], Any], folder: Path, function: str, **options: Any):
     inner = pkgutil.resolve_name(f"benchmarks.{function}")(folder, **options)
 
     def work():
-        before = _bytes_read()
+        before = so_far()
         inner()
-        return {"read_bytes": _bytes_read() - before}
+        return {figure: so_far() - before}
 
     return work
+
+
+parts_of_spark = functools.partial(_growth, "parts", _seconds_by_part_of_spark)
+# By this process alone, from files and sockets.
+bytes_read = functools.partial(_growth, "read_bytes", _bytes_read)
 
 
 def busiest_thread(folder: Path, function: str, threads: int, **options: Any):

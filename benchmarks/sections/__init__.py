@@ -30,6 +30,7 @@ SECTIONS = {
     "scale": Section(growth.with_rows, size=5_000_000, rounds=3),
     "width": Section(growth.with_columns_and_files, size=1_000, rounds=3),
     "profile": profiles.Profiles(),
+    "spark-profile": scaling_out.SparkProfile(),
     "threads": scaling_out.Threads(),
     "spark-driver": scaling_out.SparkDriver(),
     "strategies": Section(writes.strategies, size=2_000_000, rounds=3),

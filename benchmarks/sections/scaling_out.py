@@ -12,6 +12,13 @@ from benchmarks.sections.profiles import workloads
 from benchmarks.timing import WORK, Contender
 
 _THREADS, _FILES = 16, 4
+_SPARK_PARTS = (
+    "Python workers",
+    "JVM's tasks",
+    "JVM's compilers",
+    "JVM's planning and the rest",
+    "Python driver",
+)
 
 
 def _watched(run: Contender, figure: str, **options: int) -> Contender:
@@ -44,6 +51,23 @@ class Threads:
             "machine": results.machine(),
             "tables": [{"title": "The serial share of a run", "rows": lines}],
         }
+
+
+class SparkProfile:
+    def measure(self, scale: float, rounds: int | None, only: str | None) -> results.Figures:
+        rows = round(5_000_000 * scale)
+        runs = [
+            Orders.of(kind, rows).contract(f"{shown}, on Spark", "spark") for kind, shown in FORMATS.items()
+        ]
+        wide = Orders.of("parquet", round(30_000 * scale), copies=20)
+        runs.append(wide.contract("200 columns, on Spark", "spark", copies=20))
+        lines = [["Run", "CPU seconds", *_SPARK_PARTS]]
+        for run in runs:
+            total = sum((parts := _watched(run, "parts_of_spark").run()["parts"]).values())
+            lines.append(
+                [run.name, f"{total:.1f}", *(f"{parts.get(one, 0) / total:.0%}" for one in _SPARK_PARTS)]
+            )
+        return {"machine": results.machine(), "tables": [{"title": "Shares of the CPU time", "rows": lines}]}
 
 
 class SparkDriver:
