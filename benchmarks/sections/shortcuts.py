@@ -154,7 +154,6 @@ def on_spark(rows: int, scratch: Path) -> Iterator[Table]:
         "validating, counting and writing in one pass",
         "batches of a known size for Python",
         "describing bad rows in the task that writes them",
-        "plain text searches for simple patterns",
     )
     yield _table(
         f"{rows // 2:,} rows from CSV, one in 10,000 with spaces before its numbers and dates",
@@ -164,7 +163,7 @@ def on_spark(rows: int, scratch: Path) -> Iterator[Table]:
     )
     few = Orders.of("csv", rows // 50)
     yield _table(
-        f"{rows // 50:,} rows from CSV, as a JVM's first run of that size",
-        few.contract(_WITH_ALL, "spark", digests=True),
+        f"{rows // 50:,} rows from CSV, as a JVM's first run",
+        replace(few.contract(_WITH_ALL, "spark", digests=True), warm_up=None),
         "interpreting queries over few rows",
     )

@@ -30,11 +30,6 @@ def _pattern(call: Call) -> str:
 
 
 def _matches(call: Call, args: list[str]) -> str:
-    """For a pattern, Java first decodes the whole text."""
-    match regex.as_plain_text(call.constant(1)):
-        case (at_start, part, at_end) if not (at_start and at_end):
-            search = "startswith" if at_start else "endswith" if at_end else "contains"
-            return f"{search}({args[0]}, {text(part)})"
     return f"{args[0]} RLIKE {text(_pattern(call))}"
 
 
