@@ -36,7 +36,7 @@ def _except_for(operation: str) -> Callable[[Any], Any]:
 
 
 def _no_gathering() -> Callable[..., None]:
-    return lambda self, piece, count: self._sink(self._engine.run(self._rows, piece))
+    return lambda self, piece, *counts: self._sink(self._engine.run(self._rows, piece))
 
 
 def _without_lowering(operation: str) -> dict[str, Any]:
@@ -87,7 +87,6 @@ SHORTCUTS: Mapping[str, Callable[[], Mapping[str, Any]]] = {
     "gathering bad rows from many pieces": lambda: {
         "runtime.evaluate.rejected_buffer:RejectedBuffer.add": _no_gathering()
     },
-    "plain text searches for simple patterns": lambda: {"sql.regex:as_plain_text": _never},
     "comparing with each of a few texts": lambda: {"engines.polars.lowerings:_FEW_TEXTS": 0},
     "describing bad rows in the task that writes them": lambda: {
         "engines.spark.engine:SparkEngine.run_in_workers": _named("engines.spark.engine:SparkEngine.run")

@@ -34,11 +34,6 @@ def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
         "comparing with each of a few texts",
     )
     yield _table(
-        f"{rows // 20:,} rows from Parquet, with 200 columns and 400 rules",
-        _run(Orders.of("parquet", rows // 20, copies=20), copies=20),
-        "plain text searches for simple patterns",
-    )
-    yield _table(
         f"{half:,} rows from Parquet, half of them bad",
         _run(Orders.of("parquet", half, bad_one_in=2)),
         "Polars' JSON encoder for `_lakelogic_raw`",

@@ -57,15 +57,12 @@ def is_count(step: Relation) -> bool:
     )
 
 
-def in_slices(piece: Piece, relation: Relation) -> Iterator[Piece]:
-    """So that the relation's result is of bounded size, even if each row gets all its constant texts."""
-    rows = max(_MOST_TEXT // max(_text_length(relation), 1), 1)
-    return (piece[start : start + rows] for start in range(0, len(piece), rows))
-
-
-def _text_length(relation: Relation) -> int:
+def in_slices(piece: Piece, relation: Relation, texts_per_row: int | None = None) -> Iterator[Piece]:
+    """So that the result is of bounded size, if each row gets so many of the relation's texts, or all."""
     values = (part.value for step in relation.walk() for part in step.parts if isinstance(part, Literal))
-    return sum(len(value) for value in values if isinstance(value, str))
+    lengths = sorted((len(value) for value in values if isinstance(value, str)), reverse=True)
+    rows = max(_MOST_TEXT // max(sum(lengths[:texts_per_row]), 1), 1)
+    return (piece[start : start + rows] for start in range(0, len(piece), rows))
 
 
 def collected(frame: Any) -> pa.Table:

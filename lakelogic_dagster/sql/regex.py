@@ -66,14 +66,6 @@ def escape(text: str) -> str:
     return "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):X}}}" for c in text)
 
 
-def as_plain_text(pattern: str) -> tuple[bool, str, bool] | None:
-    """For a pattern as `escape` makes them: whether it is tied to the start, its text, and to the end."""
-    if not (found := re.fullmatch(r"(\^?)((?:[0-9A-Za-z]|\\x\{[0-9A-F]{1,6}\})+)(\$?)", pattern)):
-        return None
-    text = re.sub(r"\\x\{(\w+)\}", lambda code: chr(int(code[1], 16)), found[2])
-    return bool(found[1]), text, bool(found[3])
-
-
 def replacement_parts(replacement: str) -> list[str | int]:
     """A replacement as literal texts and group numbers."""
     parts: list[str | int] = []

@@ -31,3 +31,10 @@ def test_a_merge_of_long_rows_holds_few_at_a_time():
     DataProcessor(contract).run_source("landing", materialize=True)
     assert sum(sizes := rows_per_group("sample")) == 10_000
     assert max(sizes) <= 5_000
+
+
+def test_rows_with_one_short_reason_each_are_not_cut_into_small_files():
+    rules = {f"above_{number}": f"id > {-number} OR '{number:050}' = ''" for number in range(1, 20)}
+    contract = contract_of({"id": "integer"}, {"negative": "id < 0", **rules})
+    DataProcessor(contract).run(pl.select(id=pl.int_range(120_000)), materialize=True)
+    assert rows_per_group("sample_quarantine") == [120_000]

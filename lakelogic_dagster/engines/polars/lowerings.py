@@ -208,11 +208,6 @@ def _position(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
 
 
 def _regex_matches(call: Call, text: pl.Expr, _: pl.Expr) -> pl.Expr:
-    match regex.as_plain_text(call.constant(1)):
-        case (True, part, False):
-            return text.str.starts_with(part)
-        case (False, part, True):
-            return text.str.ends_with(part)
     return text.str.contains(_pattern(call))
 
 

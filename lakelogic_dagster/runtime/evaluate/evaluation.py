@@ -151,7 +151,7 @@ class Evaluation:
                 totals.add(counts)
                 for gathering, count in ((removed, counts[1]), (bad, counts[2])):
                     if gathering and count:
-                        gathering.add(result, count)
+                        gathering.add(result, count, reasons=sum(counts[4::2]))
                 if fused:
                     continue
                 if self._plan.audited and totals is self.stages[-1]:

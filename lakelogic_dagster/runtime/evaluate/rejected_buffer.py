@@ -1,5 +1,6 @@
 """The rows that a stage sets aside, gathered from many pieces."""
 
+import math
 from collections.abc import Callable
 
 from lakelogic_dagster.engines.local import in_slices
@@ -22,28 +23,31 @@ class RejectedBuffer:
         self._choice = next(choices, None)
         self._width = next(len(step.columns) for step in rows.walk() if isinstance(step, Scan))
         self._waiting: list[Piece] = []
-        self._cells = 0
+        self._cells = self._reasons = 0
 
-    def add(self, piece: Piece, count: int) -> None:
-        """`count` of the piece's rows are set aside."""
+    def add(self, piece: Piece, count: int, reasons: int) -> None:
+        """`count` of the piece's rows are set aside, with at most so many `reasons` among them."""
         engine = self._engine
         chosen = engine.run(self._choice, piece) if self._choice else piece
         if isinstance(engine, Workers):
             self._sink(engine.run_in_workers(self._rows, chosen))
         elif (cells := count * self._width) >= _MOST_CELLS:
             self.flush()
-            self._describe(chosen)
+            self._describe(chosen, reasons)
         else:
             self._waiting.append(engine.joined([chosen]))
             self._cells += cells
+            self._reasons += reasons
             if self._cells >= _MOST_CELLS:
                 self.flush()
 
     def flush(self) -> None:
         if self._waiting:
-            piece, self._waiting, self._cells = self._engine.joined(self._waiting), [], 0
-            self._describe(piece)
+            piece, reasons = self._engine.joined(self._waiting), self._reasons
+            self._waiting, self._cells, self._reasons = [], 0, 0
+            self._describe(piece, reasons)
 
-    def _describe(self, piece: Piece) -> None:
-        for rows in in_slices(piece, self._rows):
+    def _describe(self, piece: Piece, reasons: int) -> None:
+        # Beside its reasons, a row has one long text, which says how it was read.
+        for rows in in_slices(piece, self._rows, 1 + math.ceil(reasons / len(piece))):
             self._sink(self._engine.run(self._rows, rows))

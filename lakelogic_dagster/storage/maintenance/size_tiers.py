@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from lakelogic_dagster.sources.tables.data_files import DataFile
 
-# Beside this many rows, opening a file costs little. So the files of a large load are left as they are.
-_SMALL_ROWS = 100_000
+# Beside this many rows or bytes, opening a file costs little. So a large load's files are left as they are.
+_SMALL_ROWS, _SMALL_BYTES = 100_000, 8 << 20
 # A row moves only into a file this many times the size of its own, and so only a few times in its life.
 _GROWTH = 4
 
@@ -60,7 +60,7 @@ def _of_like_size(run: list[DataFile], growth: float) -> Iterator[list[DataFile]
     while waiting:
         part = waiting.pop()
         # Rows, as the bytes of a small file are mostly its footer.
-        rows = [_SMALL_ROWS if file.rows is None else file.rows for file in part]
+        rows = [_SMALL_ROWS if one.rows is None or one.size >= _SMALL_BYTES else one.rows for one in part]
         limit = min(sum(rows) / growth, _SMALL_ROWS - 1)
         if cuts := [at for at, count in enumerate(rows) if count > limit]:
             spans = zip([-1, *cuts], [*cuts, len(part)], strict=True)

@@ -165,8 +165,9 @@ def test_auto_keeps_files_few_and_rewrites_each_row_a_few_times(sizes):
     assert rewritten < 5 * loaded_rows
 
 
-def test_auto_leaves_the_files_of_a_large_load():
-    held = [DataFile(str(number), {}, 1 << 20, 120_000) for number in range(200)]
+@pytest.mark.parametrize(("size", "rows"), [(1 << 20, 120_000), (9 << 20, 20_000)])
+def test_auto_leaves_the_files_of_a_large_load(size, rows):
+    held = [DataFile(str(number), {}, size, rows) for number in range(200)]
     assert not size_tiers.due(size_tiers.neighbours(held, 128 << 20), 50, 128 << 20)
 
 
