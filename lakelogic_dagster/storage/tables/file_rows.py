@@ -28,7 +28,7 @@ from lakelogic_dagster.storage.tables.table import Table
 Edit: TypeAlias = Callable[[pa.Table], pa.Table]
 _VIEW = pa.string_view()
 # Several files are decoded at once, so their parts are smaller than a piece.
-_PART_BYTES, _AHEAD_BYTES = 16 << 20, 8 << 20
+_PART_BYTES, _AHEAD_BYTES = 12 << 20, 8 << 20
 
 
 @dataclass
@@ -128,11 +128,11 @@ def rows_of_paths(files: Iterable[Path]) -> list[FileRows]:
 
 
 def rows_in_a_piece(files: Sequence[FileRows]) -> int:
-    """Going by the largest of them."""
+    """Where several are in use at once, going by the largest of the files."""
     if not files:
         return PIECE_ROWS
     with max(files, key=lambda one: one.size).place.open() as stream, open_parquet(stream) as file:
-        return rows_at_once(file)
+        return rows_at_once(file, _PART_BYTES)
 
 
 def _begun(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
