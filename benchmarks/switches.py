@@ -36,7 +36,7 @@ def _except_for(operation: str) -> Callable[[Any], Any]:
 
 
 def _no_gathering() -> Callable[..., None]:
-    return lambda self, piece, *counts: self._sink(self._engine.run(self._rows, piece))
+    return lambda self, piece, count, reasons: self._sink(self._engine.run(self._rows, piece))
 
 
 def _without_lowering(operation: str) -> dict[str, Any]:
