@@ -92,7 +92,11 @@ def _json_quote(_: Call, args: list[str]) -> str:
         rf"array_to_string(list_transform(regexp_extract_all({quoted}, '\\u00..|\\.|[^\\]+'), "
         r"lambda token: CASE WHEN starts_with(token, '\u') THEN lower(token) ELSE token END), '')"
     )
-    return rf"CASE WHEN contains({quoted}, '\u00') THEN {lowered} ELSE {quoted} END"
+    is_plain = rf"""regexp_full_match({args[0]}, '[^\x00-\x1f"\\]*')"""
+    return (
+        f"""CASE WHEN {is_plain} THEN '"' || {args[0]} || '"' """
+        rf"WHEN contains({quoted}, '\u00') THEN {lowered} ELSE {quoted} END"
+    )
 
 
 _LOWERINGS: dict[str, Lowering] = {
@@ -163,6 +167,12 @@ _LOWERINGS: dict[str, Lowering] = {
     "timestamp_from_micros": "make_timestamp({0})",
     "parse_iso_date": "TRY_CAST({0} AS DATE)",
     "parse_iso_timestamp": "TRY_CAST({0} AS TIMESTAMP)",
+    # DuckDB counts the years before 1 backwards, and marks them.
+    "time_text": (
+        "CASE WHEN year({0}) > 0 THEN CAST({0} AS VARCHAR) "
+        "ELSE printf(CASE WHEN year({0}) < 0 THEN '%05d' ELSE '%04d' END, year({0})) "
+        "|| regexp_replace(CAST({0} AS VARCHAR), '^[0-9]+| [(]BC[)]', '', 'g') END"
+    ),
     "add_months": "CAST({0} + to_months(CAST({1} AS INTEGER)) AS DATE)",
     "year": "year({0})",
     "month": "month({0})",

@@ -35,6 +35,8 @@ from lakelogic_dagster.sql.lowering.prepare import prepared
 from lakelogic_dagster.sql.lowering.rewrites import is_rare
 
 _POSITION = Column(INT64, "position")
+# To decode some of a row group's rows, Polars holds all that the group stores of their columns.
+_COLUMNS_AT_ONCE = 32
 
 
 class PolarsEngine:
@@ -181,11 +183,16 @@ def _decoded(
 ) -> Iterator[pa.Table]:
     try:
         rows = pl.scan_parquet(file, hive_partitioning=False)
-        if columns is not None:
-            # By position, as Polars would read some names as patterns.
-            rows = rows.select(pl.nth(list(map(rows.collect_schema().names().index, columns))))
+        # By position, as Polars would read some names as patterns.
+        places = {name: at for at, name in enumerate(rows.collect_schema().names())}
+        read = [places[name] for name in columns or places]
+        groups = [
+            rows.select(pl.nth(read[at : at + _COLUMNS_AT_ONCE]))
+            for at in range(0, len(read), _COLUMNS_AT_ONCE)
+        ]
         for part in parts:
-            found, layout = rows.slice(part.start, len(part)).collect(), pl.CompatLevel.newest()
+            decoded = (group.slice(part.start, len(part)).collect() for group in groups)
+            found, layout = functools.reduce(pl.DataFrame.hstack, decoded), pl.CompatLevel.newest()
             if chosen is not None:
                 found = found.filter(pl.Series(chosen[part.start : part.stop]))
                 # In Polars' own layout, a few texts would keep all the others alive.

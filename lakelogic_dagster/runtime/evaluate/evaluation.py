@@ -60,7 +60,8 @@ class StageTotals:
     skipped: Counter[Tally] = field(default_factory=Counter)
     seconds: float = 0.0
 
-    def add(self, counts: tuple[int, ...]) -> None:
+    def add(self, counts: tuple[int, ...]) -> tuple[int, int, int]:
+        """Gives the piece's removed rows, its quarantined rows, and its failures."""
         rows, removed, quarantined, unfit, *tallied = counts
         self.rows += rows
         self.removed += removed
@@ -69,6 +70,7 @@ class StageTotals:
         for tally, failed, skipped in zip(self.stage.tallies, tallied[::2], tallied[1::2], strict=True):
             self.failed[tally] += failed
             self.skipped[tally] += skipped
+        return removed, quarantined, sum(tallied[::2])
 
 
 class Evaluation:
@@ -148,10 +150,10 @@ class Evaluation:
                     counts, result = fused.apply(result)
                 else:
                     (counts,) = engine.fetch(engine.run(stage.counts, result))
-                totals.add(counts)
-                for gathering, count in ((removed, counts[1]), (bad, counts[2])):
+                *rejected, reasons = totals.add(counts)
+                for gathering, count in zip((removed, bad), rejected, strict=True):
                     if gathering and count:
-                        gathering.add(result, count, reasons=sum(counts[4::2]))
+                        gathering.add(result, count, reasons)
                 if fused:
                     continue
                 if self._plan.audited and totals is self.stages[-1]:

@@ -43,6 +43,14 @@ class CellNormalizer:
     def positions(self) -> frozenset[int]:
         return self.nullable.union(self.local, self.counted, self.styles)
 
+    @property
+    def usual(self) -> dict[int, DataType]:
+        """The columns that come out with the usual spelling of a type."""
+        changed_again = self.local | self.counted
+        return {
+            at: one.usual_for for at, one in self.fixed.items() if one.usual_for and at not in changed_again
+        }
+
     def apply(self, chunk: Chunk) -> Chunk:
         if not (positions := self.positions):
             return chunk

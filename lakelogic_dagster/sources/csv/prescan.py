@@ -7,11 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakelogic_dagster.sources.csv.records import Dialect, escaped, long_cell
-from lakelogic_dagster.sources.records.encodings import as_array, is_valid
+from lakelogic_dagster.sources.records.encodings import as_array, as_lines, is_valid
 
 # RE2 is three times as fast as Python's patterns, but slow to start and slow for very wide records.
 _RE2_FROM_BYTES, _RE2_UP_TO_COLUMNS = 1 << 16, 1500
@@ -63,12 +62,7 @@ def _is_regular(text: bytes, dialect: Dialect, narrowed: Narrowed) -> bool:
 
 
 def _doubts(text: bytes, dialect: Dialect, narrowed: Narrowed) -> tuple[tuple[int, int], ...] | None:
-    sizes = pc.add(pc.binary_length(pc.split_pattern(as_array(text), "\n").flatten()), 1)
-    sizes = sizes[:-1] if text.endswith(b"\n") else sizes
-    edges = pc.min_element_wise(pc.cumulative_sum(pa.concat_arrays([pa.array([0]), sizes])), len(text))
-    lines = pa.Array.from_buffers(
-        pa.large_binary(), len(sizes), [None, edges.buffers()[1], pa.py_buffer(text)]
-    )
+    lines = as_lines(text)
     record = _record(replace(dialect, multiline=False), narrowed, possessive=False)
     is_regular = pc.match_substring_regex(lines, rf"\A{record}\z")
     is_regular = pc.and_not(
@@ -76,8 +70,9 @@ def _doubts(text: bytes, dialect: Dialect, narrowed: Narrowed) -> tuple[tuple[in
     )
     if is_regular.false_count > _MOST_DOUBTS:
         return None
-    doubted = pc.indices_nonzero(pc.invert(is_regular))
-    return tuple(zip(edges.take(doubted).to_pylist(), edges[1:].take(doubted).to_pylist(), strict=True))
+    doubted, sizes = pc.indices_nonzero(pc.invert(is_regular)), pc.binary_length(lines)
+    ends = pc.cumulative_sum(sizes).take(doubted)
+    return tuple(zip(pc.subtract(ends, sizes.take(doubted)).to_pylist(), ends.to_pylist(), strict=True))
 
 
 def has(text: bytes, pattern: str) -> bool:

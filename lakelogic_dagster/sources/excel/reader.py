@@ -185,17 +185,18 @@ def _rows(book: Workbook, table: _SheetTable, skipped: Counter[str]) -> Iterator
 def _batches(book: Workbook, table: _SheetTable, skipped: Counter[str]) -> Iterator[_Batch]:
     rows = _rows(book, table, skipped)
     for first in rows:
-        batch = [first, *itertools.islice(rows, _BATCH_CELLS // len(first))]
-        malformed: list[named_records.MalformedRecord | None] = [None] * len(batch)
-        if book.has_misread_cells:
-            for at, row in enumerate(batch):
-                if Uncalculated in map(type, row):
-                    malformed[at] = named_records.MalformedRecord(_NO_RESULT, "\t".join(_cells(_filled(row))))
-                    batch[at] = [None] * len(row)
+        # In one list, as Python's garbage collector would go over a list for each row again and again.
+        width = len(first)
+        cells = [*first, *itertools.chain.from_iterable(itertools.islice(rows, _BATCH_CELLS // width))]
+        malformed: list[named_records.MalformedRecord | None] = [None] * (len(cells) // width)
+        for number, at in enumerate(range(0, len(cells), width)) if book.has_misread_cells else ():
+            if Uncalculated in map(type, row := cells[at : at + width]):
+                malformed[number] = named_records.MalformedRecord(_NO_RESULT, "\t".join(_cells(_filled(row))))
+                cells[at : at + width] = [None] * width
         columns = {
             str(at): column
-            for at, cells in enumerate(zip(*batch, strict=True))
-            if (column := _column(cells, is_as_shown=str(at) in table.as_shown)) is not None
+            for at in range(width)
+            if (column := _column(cells[at::width], is_as_shown=str(at) in table.as_shown)) is not None
         }
         yield _Batch(columns, malformed)
 

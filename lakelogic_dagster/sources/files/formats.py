@@ -159,7 +159,7 @@ def inspect(file: RawFile, read_options: ReadOptions) -> InputSchema:
         sparse=own.sparse,
         inferred=inferred,
         respelled=respelled,
-        usual={at: one for at, one in own.usual.items() if at not in respelled},
+        usual={at: one for at, one in own.usual.items() if at not in respelled} | plan.usual,
         notes=(*own.notes, *plan.notes(own)),
         skipped_lines=own.skipped_lines,
         detected_options=own.detected_options or {},

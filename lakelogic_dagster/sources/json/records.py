@@ -101,12 +101,10 @@ def flattened(record: Record, text: bytes, flattening: Flattening) -> Record:
 
 def lines_in(block: bytes) -> pa.Array:
     """The lines that are not blank."""
-    whole = encodings.as_array(block.replace(b"\r", b"\n") if b"\r" in block else block)
-    lines = pc.split_pattern(whole, "\n").flatten()
-    lines = lines[:-1] if block.endswith(b"\n") else lines
+    lines = encodings.as_lines(block.replace(b"\r", b"\n") if b"\r" in block else block)
     if not pc.starts_with(lines, "{").false_count:
         return lines
-    return lines.filter(pc.match_substring_regex(lines, r"^[ \t]*[^ \t]"))
+    return lines.filter(pc.match_substring_regex(lines, r"^[ \t]*[^ \t\n]"))
 
 
 def is_document(start: bytes, *, is_named_lines: bool) -> bool:

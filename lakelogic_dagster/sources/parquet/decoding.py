@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
 _BATCH_ROWS = 62_500
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 28 << 20
 # With fewer cores, the run's other threads keep them busy, and each of Arrow's would hold memory of its own.
 _CORES_FOR_THREADS = 5
-# A decoder is slow to start, and fetches a whole row group for each part of it.
 _DECODER_FROM_ROWS = 50_000
-_MOST_PARTS = 5
+# A decoder fetches a whole row group for each part of it. At this many it is as slow as Arrow's reader, which
+# holds 2 MB for each column.
+_MOST_PARTS = 16
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _PLAIN_TYPES = frozenset(
@@ -43,9 +44,12 @@ def open_parquet(source: pa.NativeFile | str, buffer_bytes: int = 1 << 20) -> pq
 
 
 def batches_of(
-    file: pq.ParquetFile, row_groups: Sequence[int] | None = None, columns: Sequence[str] | None = None
+    file: pq.ParquetFile,
+    row_groups: Sequence[int] | None = None,
+    columns: Sequence[str] | None = None,
+    most_bytes: int = _BATCH_BYTES,
 ) -> Iterator[pa.RecordBatch]:
-    rows = min(_BATCH_ROWS, rows_at_once(file))
+    rows = min(_BATCH_ROWS, rows_at_once(file, most_bytes))
     yield from file.iter_batches(rows, row_groups, columns, use_threads=pa.cpu_count() >= _CORES_FOR_THREADS)
 
 
@@ -96,7 +100,7 @@ def parts_to_decode(
 ) -> list[range]:
     """Small row groups share a part, and a large one is cut evenly. Empty if this is for Arrow's reader."""
     sizes, most = [group.num_rows for group in _groups(file)], rows_at_once(file, most_bytes)
-    if sum(sizes) < _DECODER_FROM_ROWS or max(sizes) > _MOST_PARTS * most or not _is_plain(file):
+    if sum(sizes) < min(_DECODER_FROM_ROWS, most) or max(sizes) > _MOST_PARTS * most or not _is_plain(file):
         return []
     if not _has_descriptor(stream):
         return []

@@ -1,11 +1,13 @@
 """A text file as UTF-8. Bytes that its encoding does not have stay invalid, and cost only their record."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakelogic_dagster.sources import limits
 from lakelogic_dagster.sources.records.raw_files import RawFile, blocks_of
@@ -94,6 +96,14 @@ def as_array(text: bytes) -> pa.Array:
     """One value, without a copy."""
     offsets = pa.array([0, len(text)], pa.int64()).buffers()[1]
     return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(text)])
+
+
+def as_lines(text: bytes) -> pa.Array:
+    """Each with its line feed, and without a copy."""
+    ends = pc.cumulative_sum(pa.array([0, *map(len, io.BytesIO(text))], pa.int64()))
+    return pa.Array.from_buffers(
+        pa.large_binary(), len(ends) - 1, [None, ends.buffers()[1], pa.py_buffer(text)]
+    )
 
 
 def is_valid(text: bytes) -> bool:

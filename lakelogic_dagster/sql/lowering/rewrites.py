@@ -8,7 +8,7 @@ from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr
 from lakelogic_dagster.sql.ir.relations import Project, Relation, Scan
 from lakelogic_dagster.sql.types.coercion import spelled_out
 from lakelogic_dagster.sql.types.from_text import means_missing, parse_declined, quick_number
-from lakelogic_dagster.sql.types.to_text import record_spelled_out
+from lakelogic_dagster.sql.types.to_text import record_spelled_out, time_spelled_out
 
 RARE_ARGUMENT = "argument"
 # These are costly, give NULL for NULL, and nearly always get NULL.
@@ -23,6 +23,7 @@ REWRITES: dict[str, Callable[[Call], Expr]] = {
     "unknown": lambda call: ops.null(call.type),
     "secret": lambda call: call.args[0],
     "quick_number": quick_number,
+    "time_text": time_spelled_out,
     "json_record": record_spelled_out,
 }
 

@@ -22,16 +22,19 @@ def to_text(value: Expr) -> Expr:
             return ops.when(ops.test("eq", value, 0.0), "0.0", ops.text("float_text", value))
         case Kind.DECIMAL if not value.type.whole_digits:
             return ops.replace_first(ops.convert(value, TEXT), r"^(-?)\.", r"\10.")
-        case Kind.DATE:
-            return _date_text(value)
-        case Kind.TIMESTAMP:
-            return _timestamp_text(value)
+        case Kind.DATE | Kind.TIMESTAMP:
+            return ops.text("time_text", value)
         case Kind.BINARY:
             return ops.text("decode_utf8", value)
         case Kind.LIST | Kind.STRUCT | Kind.MAP:
             return to_json(value)
         case _:
             return ops.convert(value, TEXT)
+
+
+def time_spelled_out(call: Call) -> Expr:
+    (value,) = call.args
+    return _date_text(value) if value.type.kind is Kind.DATE else _timestamp_text(value)
 
 
 def _date_text(value: Expr) -> Expr:

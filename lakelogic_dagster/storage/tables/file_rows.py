@@ -28,7 +28,7 @@ from lakelogic_dagster.storage.tables.table import Table
 Edit: TypeAlias = Callable[[pa.Table], pa.Table]
 _VIEW = pa.string_view()
 # Several files are decoded at once, so their parts are smaller than a piece.
-_PART_BYTES, _AHEAD_BYTES = 12 << 20, 8 << 20
+_PART_BYTES, _AHEAD_BYTES = 16 << 20, 8 << 20
 
 
 @dataclass
@@ -98,7 +98,7 @@ class FileRows:
                         yield {name.lower(): table[name] for name in present}, numbers(part.start, len(part))
                 return
             is_whole, start = len(present) == len(file.schema_arrow.names), 0
-            for batch in batches_of(file, columns=None if is_whole else present):
+            for batch in batches_of(file, None, None if is_whole else present, _PART_BYTES):
                 typed = {name.lower(): conformed(batch[name], types[name.lower()]) for name in present}
                 yield (
                     {name: of_chosen(one, start) for name, one in typed.items()},

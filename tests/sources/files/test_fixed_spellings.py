@@ -9,6 +9,7 @@ from lakelogic_dagster.sources.records.raw_files import BLOCK_BYTES
 FIELDS = {"id": "integer", "price": "double", "count": "double", "day": "date", "at": "timestamp"}
 EUROPEAN = ["1;12,5;3;13.01.2024;14.01.2024 10:00:01", "2;-7;4;02.03.2024;02.03.2024", "3;;;;"]
 AMERICAN = ["1;12.5;3;01/13/2024;01-14-2024 10:00:01", "2;-7;4;03/02/2024;03-02-2024", "3;;;;"]
+WITH_TIMES = ["1;12,5;3;13.01.2024;01/14/2024 10:00:01", "3;;;;"]
 UNDECIDED = ["1;1,234;3;02.03.2024;02.03.2024"]
 CELLS = "lakelogic_dagster.sources.cells"
 
@@ -44,6 +45,11 @@ def test_the_values_are_found_from_the_first_block(read, monkeypatch, lines):
         (EUROPEAN, "4;1;3;01.13.2024;1700000000", {}),
         (EUROPEAN, "4;1;3;2024-01-13; 1.1.2024 9:00", {}),
         (EUROPEAN, "4;too;many;cells;;;", {}),
+        (WITH_TIMES, "4;1;3;31.02.2024;02/30/2024 10:00:01", {}),
+        (WITH_TIMES, f"4;{'9' * 400},5;3;13.01.0024;01/14/0000 10:00:01", {}),
+        (WITH_TIMES, f"4;{'9' * 400},5;3;;", {}),
+        (WITH_TIMES, "4;1;3;13.01.2024 00:00:00;01/14/2024", {}),
+        (WITH_TIMES, "4;1;3;;", {"timezone": "Asia/Tokyo"}),
         (AMERICAN, "4;1,5;3;;", {}),
         (UNDECIDED, "4;1;3;;", {}),
         (UNDECIDED, "4;1,5;3;13.01.2024;13.01.2024", {}),
