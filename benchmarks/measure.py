@@ -34,12 +34,17 @@ def peak_bytes(*, with_children: bool = True) -> int:
     return max(sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses))), ended) * 1024
 
 
+def seconds_in(stat: str, *, with_ended_children: bool = False) -> float:
+    """The CPU time in the `stat` file of a process or thread."""
+    ticks = stat.rpartition(")")[2].split()[11 : 15 if with_ended_children else 13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def _cpu_seconds() -> float:
     _, *running = processes()
-    fields = ((path / "stat").read_text().rpartition(")")[2].split() for path in running)
-    ticks = sum(int(one) for own in fields for one in own[11:15])
+    others = sum(seconds_in((path / "stat").read_text(), with_ended_children=True) for path in running)
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK") + ended.ru_utime + ended.ru_stime
+    return time.process_time() + others + ended.ru_utime + ended.ru_stime
 
 
 def _bytes_in(folder: Path) -> int:

@@ -47,18 +47,20 @@ def _without_lowering(operation: str) -> dict[str, Any]:
     }
 
 
-def _plain_lists() -> dict[str, Any]:
-    import polars as pl
-
+def _picking_by_lookup() -> dict[str, Any]:
     lowerings = _named("engines.polars.lowerings")
-    plain = {
-        "make_list": lambda _, *items: pl.list(*items),
-        "list_present": lambda _, values: values.list.drop_nulls(),
-        "pick": lambda call, index, _: index.replace_strict(
-            dict(enumerate(call.constant(1))), return_dtype=lowerings.polars_type(call.type)
-        ),
-    }
-    return {"engines.polars.lowerings:LOWERINGS": lowerings.LOWERINGS | plain}
+
+    def pick(call: Any, index: Any, _: Any) -> Any:
+        choices = dict(enumerate(call.constant(1)))
+        return index.replace_strict(choices, return_dtype=lowerings.polars_type(call.type))
+
+    return {"engines.polars.lowerings:LOWERINGS": lowerings.LOWERINGS | {"pick": pick}}
+
+
+def _spelling_in_steps() -> dict[str, Any]:
+    usual = _named("engines.duckdb.dialect:_LOWERINGS")
+    lowerings = {op: one for op, one in usual.items() if op != "time_text"}
+    return {"engines.duckdb.dialect:_DuckDBWriter.lowerings": lowerings}
 
 
 def _literals_in_python() -> Callable[..., Any]:
@@ -87,11 +89,11 @@ SHORTCUTS: Mapping[str, Callable[[], Mapping[str, Any]]] = {
     "gathering bad rows from many pieces": lambda: {
         "runtime.evaluate.rejected_buffer:RejectedBuffer.add": _no_gathering()
     },
-    "comparing with each of a few texts": lambda: {"engines.polars.lowerings:_FEW_TEXTS": 0},
+    "DuckDB's own text for dates and times": _spelling_in_steps,
     "describing bad rows in the task that writes them": lambda: {
         "engines.spark.engine:SparkEngine.run_in_workers": _named("engines.spark.engine:SparkEngine.run")
     },
-    "Polars' quicker forms of list operations": _plain_lists,
+    "taking from a list of constants by position": _picking_by_lookup,
     "one offset for each day of local times": lambda: {
         "sources.cells.local_times:_offset_all_day": lambda *args: None
     },

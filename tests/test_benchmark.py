@@ -19,4 +19,13 @@ def test_the_page_is_what_the_stored_results_give():
 
 
 def test_every_shortcut_can_still_be_switched_off():
-    run("from benchmarks import switches; list(map(switches.replacements, switches.SHORTCUTS))")
+    run("""
+import inspect
+from benchmarks import switches
+
+for shortcut in switches.SHORTCUTS:
+    for owner, attribute, stand_in in switches.replacements(shortcut):
+        if inspect.isfunction(usual := getattr(owner, attribute)) and inspect.isfunction(stand_in):
+            parameters = inspect.signature(usual).parameters.values()
+            inspect.signature(stand_in).bind(*(one for one in parameters if one.kind != one.KEYWORD_ONLY))
+""")

@@ -12,24 +12,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measure import processes
-
-_TICKS = os.sysconf("SC_CLK_TCK")
+from benchmarks.measure import processes, seconds_in
 
 
 def _bytes_read() -> int:
     return int(re.findall(r"rchar: (\d+)", Path("/proc/self/io").read_text())[0])
 
 
-def _seconds(stat: str, *, with_ended_children: bool = False) -> float:
-    return sum(map(int, stat.rpartition(")")[2].split()[11 : 15 if with_ended_children else 13])) / _TICKS
-
-
 def _seconds_by_thread() -> dict[str, float]:
     found = {}
     for thread in Path("/proc/self/task").iterdir():
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            found[thread.name] = _seconds((thread / "stat").read_text())
+            found[thread.name] = seconds_in((thread / "stat").read_text())
     return found
 
 
@@ -38,14 +32,14 @@ def _seconds_by_part_of_spark() -> Counter[str]:
     found = Counter({"Python driver": time.process_time()})
     for process in others:
         if "(java)" not in (stat := (process / "stat").read_text()):
-            found["Python workers"] += _seconds(stat, with_ended_children=True)
+            found["Python workers"] += seconds_in(stat, with_ended_children=True)
             continue
-        found["JVM's planning and the rest"] += _seconds(stat)
+        found["JVM's planning and the rest"] += seconds_in(stat)
         for thread in (one.read_text() for one in process.glob("task/*/stat")):
             for name, part in (("Compiler", "JVM's compilers"), ("Executor task", "JVM's tasks")):
                 if name in thread:
-                    found[part] += _seconds(thread)
-                    found["JVM's planning and the rest"] -= _seconds(thread)
+                    found[part] += seconds_in(thread)
+                    found["JVM's planning and the rest"] -= seconds_in(thread)
     return found
 
 

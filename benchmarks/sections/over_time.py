@@ -12,7 +12,7 @@ _GROWTH = "Five times the payments, and five times the rates"
 _WARM_UP = {"rows": 1_000}
 
 
-def _run(name: str, query: str, engine: str, rows: int, currencies: int = 100) -> Contender:
+def payments(name: str, query: str, engine: str, rows: int, currencies: int = 100) -> Contender:
     options = {"query": query, "engine": engine, "rows": rows, "currencies": currencies}
     return Contender(f"{name} on {_ENGINES[engine]}", "contenders.over_time:contract", options, _WARM_UP)
 
@@ -27,7 +27,7 @@ def as_of_joins(rows: int, scratch: Path) -> Iterator[Table]:
         lines += [
             [small],
             [large, small],
-            [_run(f"{rows:,} rows of one key", "as_of", engine, rows, 1), large],
+            [payments(f"{rows:,} rows of one key", "as_of", engine, rows, 1), large],
         ]
     yield Table(_GROWTH, lines)
 
@@ -38,13 +38,13 @@ def as_of_joins_on_spark(rows: int, scratch: Path) -> Iterator[Table]:
 
 
 def _two_sizes(engine: str, rows: int) -> list[Contender]:
-    return [_run(f"{count:,} rows", "as_of", engine, count) for count in (rows // 5, rows)]
+    return [payments(f"{count:,} rows", "as_of", engine, count) for count in (rows // 5, rows)]
 
 
 def time_zones(rows: int, scratch: Path) -> Iterator[Table]:
     lines = []
     for engine in _ON_ONE_MACHINE:
-        plain = _run("In UTC", "utc", engine, rows)
+        plain = payments("In UTC", "utc", engine, rows)
         zoned = {"In one zone": "one_zone", "In each row's zone": "own_zone"}
-        lines += [[plain], *([_run(name, query, engine, rows), plain] for name, query in zoned.items())]
+        lines += [[plain], *([payments(name, query, engine, rows), plain] for name, query in zoned.items())]
     yield Table(f"The month of {rows:,} payments", lines)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.contenders import keyed_writes
 from benchmarks.section import Table
+from benchmarks.sections import over_time
 from benchmarks.sections import project as daily_project
 from benchmarks.sections.on_orders import Orders
 from benchmarks.sections.startup import project
@@ -31,14 +32,22 @@ def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
         f"{rows:,} rows from Parquet",
         _run(Orders.of("parquet", rows)),
         "Polars' Parquet decoder",
-        "comparing with each of a few texts",
     )
     yield _table(
         f"{half:,} rows from Parquet, half of them bad",
         _run(Orders.of("parquet", half, bad_one_in=2)),
         "Polars' JSON encoder for `_lakelogic_raw`",
         "one list for rows with the same reasons",
-        "Polars' quicker forms of list operations",
+    )
+    yield _table(
+        f"{few:,} rows from Parquet, half of them bad, on DuckDB",
+        _run(Orders.of("parquet", few, bad_one_in=2), "duckdb"),
+        "DuckDB's own text for dates and times",
+    )
+    yield _table(
+        f"The month of {rows:,} payments, in each one's time zone",
+        replace(over_time.payments("", "own_zone", "polars", rows), name=_WITH_ALL),
+        "taking from a list of constants by position",
     )
     yield _table(
         f"{rows:,} rows from Parquet, on DuckDB",

@@ -19,7 +19,7 @@ from lakelogic_dagster.sql.ir.relations import Group, Relation
 QUICK_PARQUET = {"compression": "zstd", "compression_level": 1, "dictionary_pagesize_limit": 1 << 14}
 _SPILLED = {"compression": "lz4", "dictionary_pagesize_limit": 1 << 14, "write_statistics": False}
 _HELD_BYTES = 32 << 20
-_MOST_TEXT = 64 << 20
+_MOST_TEXT = 32 << 20
 
 
 class SpillingStore:
@@ -61,7 +61,7 @@ def in_slices(piece: Piece, relation: Relation, texts_per_row: int | None = None
     """So that the result is of bounded size, if each row gets so many of the relation's texts, or all."""
     values = (part.value for step in relation.walk() for part in step.parts if isinstance(part, Literal))
     lengths = sorted((len(value) for value in values if isinstance(value, str)), reverse=True)
-    rows = max(_MOST_TEXT // max(sum(lengths[:texts_per_row]), 1), 1)
+    rows = len(piece) // (1 + len(piece) * sum(lengths[:texts_per_row]) // _MOST_TEXT) + 1
     return (piece[start : start + rows] for start in range(0, len(piece), rows))
 
 
@@ -81,9 +81,8 @@ def new_file(folder: Path) -> Iterator[BinaryIO]:
     with next_file(folder).open("wb") as file:
         yield file
         file.flush()
-        # Linux starts writing it to disk at this, so the commit has less to wait for.
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        # While other pieces are computed, so that the commit need not wait for the disk.
+        os.fsync(file.fileno())
 
 
 def as_stored(tables: Sequence[pa.Table], schema: Schema) -> pa.Table:

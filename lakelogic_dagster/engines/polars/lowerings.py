@@ -27,8 +27,6 @@ _TYPES: dict[Kind, pl.DataType] = {
     Kind.DATE: pl.Date(),
     Kind.BINARY: pl.Binary(),
 }
-# Comparing a text with so many is quicker than hashing it.
-_FEW_TEXTS = 8
 _RUST = regex.RegexDialect(word_boundary=r"(?-u:\b)", not_word_boundary=r"(?-u:\B)", script="sc={}")
 
 
@@ -101,13 +99,6 @@ def _balanced(combine: Callable[[Any, Any], pl.Expr], values: Sequence[pl.Expr])
     return (
         combine(_balanced(combine, values[:half]), _balanced(combine, values[half:])) if half else values[0]
     )
-
-
-def _is_in(call: Call, value: pl.Expr, choices: pl.Expr) -> pl.Expr:
-    given, listed = call.args[0], call.constant(1)
-    if isinstance(given, Column) and given.type.kind is Kind.TEXT and 0 < len(listed) <= _FEW_TEXTS:
-        return _balanced(operator.or_, [value == pl.lit(one) for one in listed])
-    return value.is_in(choices.implode())
 
 
 def _case(*args: pl.Expr) -> pl.Expr:
@@ -225,12 +216,8 @@ def _is_many_texts(call: Call) -> bool:
 
 
 def _make_list(call: Call, *items: pl.Expr) -> pl.Expr:
-    return pl.concat_arr(list(items)).arr.to_list() if _is_many_texts(call) else pl.list(*items)
-
-
-def _list_present(call: Call, values: pl.Expr) -> pl.Expr:
-    # The filter is five times as quick, but cannot stand inside another list's operation.
-    return values.list.drop_nulls() if call.reads_element else values.list.filter(pl.element().is_not_null())
+    is_plain = _MIXES_LISTS or not _is_many_texts(call)
+    return pl.list(*items) if is_plain else pl.concat_arr(list(items)).arr.to_list()
 
 
 def _json_quote(text: pl.Expr) -> pl.Expr:
@@ -275,7 +262,7 @@ LOWERINGS: dict[str, Lowering] = {
     "is_null": _plain(pl.Expr.is_null),
     **{name: _plain(getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "same": _plain(pl.Expr.eq_missing),
-    "is_in": _is_in,
+    "is_in": _plain(lambda value, choices: value.is_in(choices.implode())),
     "case": _plain(_case),
     "coalesce": _plain(pl.coalesce),
     "greatest": _extreme,
@@ -349,7 +336,7 @@ LOWERINGS: dict[str, Lowering] = {
         lambda values, value: pl.when(value.is_not_null()).then(values.list.contains(value))
     ),
     "list_map": _plain(lambda values, body: values.list.eval(body)),
-    "list_present": _list_present,
+    "list_present": _plain(lambda values: values.list.drop_nulls()),
     "list_any": _plain(lambda values: values.list.any()),
     "list_length": _typed(lambda values: values.list.len()),
     "list_item": _plain(_list_item),

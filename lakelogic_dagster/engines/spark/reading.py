@@ -22,12 +22,12 @@ from lakelogic_dagster.errors import SourceError
 
 # Up to here rows stay in one partition, where a sort, a window or a count needs no shuffle.
 FEW_ROWS = 20_000
-_TASK_BYTES = 32 << 20
+_TASK_BYTES = 16 << 20
 # Starting a task costs as much as 50,000 rows, so tasks are larger where each core has one anyway.
 _MOST_TASK_BYTES = 128 << 20
 _BATCH_BYTES = 8 << 20
 # What opening a file costs, as the bytes that could be read in that time.
-_OPENING_BYTES = 1 << 20
+_OPENING_BYTES = 1 << 19
 
 
 def on_executors(frame: DataFrame, task: tasks.Task, columns: Schema) -> DataFrame:

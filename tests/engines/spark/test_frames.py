@@ -79,12 +79,14 @@ def test_one_large_file_is_validated_by_several_tasks_in_its_order(spark):
     assert good.toArrow()["id"].combine_chunks() == pa.arange(0, 510_000)
 
 
-def test_tasks_share_a_parquet_file_by_its_row_groups(spark):
+@pytest.mark.parametrize(("group_rows", "padding"), [(1_000, 0), (70_000, 800)], ids=["many", "one"])
+def test_tasks_share_a_parquet_file_however_many_row_groups_it_has(spark, group_rows, padding):
     Path("year=2024").mkdir()
-    pq.write_table(pa.table({"id": pa.arange(0, 40_000)}), "year=2024/large.parquet", row_group_size=1_000)
+    rows = pa.table({"id": pa.arange(0, 70_000), "padding": pa.repeat("x" * padding, 70_000)})
+    pq.write_table(rows, "year=2024/large.parquet", row_group_size=group_rows)
     good, bad = DataProcessor(contract_of({"id": "integer"}, {"r": "id % 9999 > 0"}), "spark").run(
         "*/*.parquet"
     )
     assert good.selectExpr("spark_partition_id()", "year").distinct().count() == 2
-    assert good.toArrow()["id"].to_pylist() == [number for number in range(40_000) if number % 9999]
-    assert bad.toArrow()["_lakelogic_row"].to_pylist() == list(range(1, 40_000, 9999))
+    assert good.toArrow()["id"].to_pylist() == [number for number in range(70_000) if number % 9999]
+    assert bad.toArrow()["_lakelogic_row"].to_pylist() == list(range(1, 70_000, 9999))

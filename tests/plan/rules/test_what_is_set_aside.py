@@ -35,11 +35,28 @@ SPELLINGS = {
         pa.date32(),
         {2_932_897: '"10000-01-01"', -719_163: '"0000-12-31"', -721_354: '"-0005-01-01"'},
     ),
+    "times beyond the era": (
+        pa.timestamp("us"),
+        {
+            253_402_300_800_000_000: '"10000-01-01 00:00:00"',
+            -62_135_596_800_500_000: '"0000-12-31 23:59:59.5"',
+            -721_354 * 86_400_000_000 + 1: '"-0005-01-01 00:00:00.000001"',
+        },
+    ),
     "texts": (
         pa.string(),
         {
             text: json.dumps(text, ensure_ascii=False)
-            for text in ("", 'a"b\\c/', "\b\f\n\r\t\x00\x1f\x7f", "é\u2028😀", "null")
+            for text in (
+                "",
+                'a"b\\c/',
+                "\b\f\n\r\t\x00\x1f\x7f",
+                "é\u2028😀",
+                "null",
+                "line\n",
+                "\0",
+                "\\u001F",
+            )
         },
     ),
     "integers": (pa.int64(), {number: str(number) for number in (0, -(2**63), 2**63 - 1)}),

@@ -128,6 +128,14 @@ def test_records_keep_their_numbers_however_row_groups_are_cut_or_joined(group_r
     assert good["id"].is_sorted() and good["id"].n_unique() == good.height == 600_000 - len(bad)
 
 
+def test_a_wide_row_group_is_decoded_in_parts_with_each_column_in_its_place(scans):
+    columns = {f"c{at}": pa.arange(at, at + 30_000) for at in range(300)}
+    pq.write_table(pa.table(columns), "wide.parquet", use_dictionary=False)
+    good, bad = DataProcessor(contract_of({"c0": "integer"}, {"kept": "c0 <> 29000"})).run("wide.parquet")
+    assert good.equals(pl.DataFrame(columns).filter(pl.col("c0") != 29_000))
+    assert (column(bad, "_lakelogic_row"), column(bad, "c299"), len(scans)) == ([29_001], [29_299], 1)
+
+
 @pytest.mark.parametrize("total", [0, 55_000])
 def test_a_footer_that_understates_the_total_loses_no_rows(total):
     def field(number):
