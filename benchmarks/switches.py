@@ -85,6 +85,7 @@ SHORTCUTS: Mapping[str, Callable[[], Mapping[str, Any]]] = {
         "engines.piece_writer:piece_writer": _writing_at_once,
         "engines.pipelining:with_results": _one_by_one,
     },
+    "cutting a large row group into parts": lambda: {"sources.parquet.reader:_FEW_PARTS": 1},
     "Polars' Parquet decoder": lambda: {"sources.parquet.decoding:parts_to_decode": _never},
     "gathering bad rows from many pieces": lambda: {
         "runtime.evaluate.rejected_buffer:RejectedBuffer.add": _no_gathering()

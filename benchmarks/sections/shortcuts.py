@@ -40,8 +40,8 @@ def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
         "one list for rows with the same reasons",
     )
     yield _table(
-        f"{few:,} rows from Parquet, half of them bad, on DuckDB",
-        _run(Orders.of("parquet", few, bad_one_in=2), "duckdb"),
+        f"{rows // 4:,} rows from Parquet, half of them bad, on DuckDB",
+        _run(Orders.of("parquet", rows // 4, bad_one_in=2), "duckdb"),
         "DuckDB's own text for dates and times",
     )
     yield _table(
@@ -164,6 +164,11 @@ def on_spark(rows: int, scratch: Path) -> Iterator[Table]:
         _run(Orders.of("csv", rows // 2, unusual_one_in=10_000), "spark"),
         "merging a query's layers",
         "reading CSV in ranges",
+    )
+    yield _table(
+        f"{rows // 25:,} rows of 200 columns, in one row group",
+        _run(Orders.of("parquet", rows // 25, copies=20), "spark", copies=20),
+        "cutting a large row group into parts",
     )
     few = Orders.of("csv", rows // 50)
     yield _table(

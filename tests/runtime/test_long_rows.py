@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 from support import contract_of
 
@@ -31,6 +32,14 @@ def test_a_merge_of_long_rows_holds_few_at_a_time():
     DataProcessor(contract).run_source("landing", materialize=True)
     assert sum(sizes := rows_per_group("sample")) == 10_000
     assert max(sizes) <= 5_000
+
+
+def test_long_texts_that_a_file_stores_once_are_read_some_at_a_time():
+    notes = pa.DictionaryArray.from_arrays([0, 1] * 10_000, ["a" * 5_000, "b" * 5_000])
+    pq.write_table(pa.table({"note": notes}), "notes.parquet", store_schema=False)
+    DataProcessor(contract_of({"note": "string"}), "duckdb").run("notes.parquet", materialize=True)
+    assert sum(sizes := rows_per_group("sample")) == 20_000
+    assert max(sizes) <= 7_000
 
 
 def test_rows_with_one_short_reason_each_are_not_cut_into_small_files():

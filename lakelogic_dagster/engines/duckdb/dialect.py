@@ -92,11 +92,7 @@ def _json_quote(_: Call, args: list[str]) -> str:
         rf"array_to_string(list_transform(regexp_extract_all({quoted}, '\\u00..|\\.|[^\\]+'), "
         r"lambda token: CASE WHEN starts_with(token, '\u') THEN lower(token) ELSE token END), '')"
     )
-    is_plain = rf"""regexp_full_match({args[0]}, '[^\x00-\x1f"\\]*')"""
-    return (
-        f"""CASE WHEN {is_plain} THEN '"' || {args[0]} || '"' """
-        rf"WHEN contains({quoted}, '\u00') THEN {lowered} ELSE {quoted} END"
-    )
+    return rf"CASE WHEN contains({quoted}, '\u00') THEN {lowered} ELSE {quoted} END"
 
 
 _LOWERINGS: dict[str, Lowering] = {

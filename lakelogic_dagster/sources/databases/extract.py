@@ -85,7 +85,7 @@ def inspect(file: pa.NativeFile, read_options: ReadOptions) -> InputSchema:
 
 
 def read(file: pa.NativeFile, found: InputSchema) -> Iterator[Chunk]:
-    for batch in batches_of(open_parquet(file)):
+    for batch in batches_of(open_parquet(file), file):
         *held, malformed = batch.columns
         columns = [
             _from_text(column, datatype) if column.type == pa.large_string() else column

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from lakelogic_dagster.arrow_types import types_within
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, ParquetDecoder
+from lakelogic_dagster.sources.parquet.statistics import decoded_sizes
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -19,9 +20,9 @@ _BATCH_BYTES = 28 << 20
 # With fewer cores, the run's other threads keep them busy, and each of Arrow's would hold memory of its own.
 _CORES_FOR_THREADS = 5
 _DECODER_FROM_ROWS = 50_000
-# A decoder fetches a whole row group for each part of it. At this many it is as slow as Arrow's reader, which
-# holds 2 MB for each column.
-_MOST_PARTS = 16
+# A decoder fetches a whole row group for each part of it. Many parts are slow, and are worth it only where
+# Arrow's reader would need more memory, at 2 MB for each column.
+_FEW_PARTS, _MOST_PARTS, _COLUMNS_PER_PART = 5, 16, 8
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _PLAIN_TYPES = frozenset(
@@ -45,11 +46,14 @@ def open_parquet(source: pa.NativeFile | str, buffer_bytes: int = 1 << 20) -> pq
 
 def batches_of(
     file: pq.ParquetFile,
+    stream: pa.NativeFile,
     row_groups: Sequence[int] | None = None,
     columns: Sequence[str] | None = None,
     most_bytes: int = _BATCH_BYTES,
 ) -> Iterator[pa.RecordBatch]:
-    rows = min(_BATCH_ROWS, rows_at_once(file, most_bytes))
+    # Unlike a decoder, Arrow's reader copies a repeated text for each row.
+    sizes = decoded_sizes(stream, file, row_groups or range(file.num_row_groups))
+    rows = min(_BATCH_ROWS, rows_at_once(file, most_bytes, sizes))
     yield from file.iter_batches(rows, row_groups, columns, use_threads=pa.cpu_count() >= _CORES_FOR_THREADS)
 
 
@@ -64,7 +68,7 @@ def source_batches(
             for table in decoder(handle, parts):
                 yield from table.to_batches()
         return
-    for batch in batches_of(file, row_groups):
+    for batch in batches_of(file, stream, row_groups):
         for column in batch.columns:
             _check_text(column)
         yield batch
@@ -88,9 +92,12 @@ def _groups(file: pq.ParquetFile) -> Iterator[pq.RowGroupMetaData]:
     return map(file.metadata.row_group, range(file.num_row_groups))
 
 
-def rows_at_once(file: pq.ParquetFile, most_bytes: int = _BATCH_BYTES) -> int:
-    """Fewer where they are wide."""
-    stored = max((group.total_byte_size // max(group.num_rows, 1) for group in _groups(file)), default=0)
+def rows_at_once(file: pq.ParquetFile, most_bytes: int, sizes: Mapping[int, int] | None = None) -> int:
+    """Fewer where they are wide. Without `sizes`, it goes by the row groups' own figures."""
+    sizes = sizes or {at: group.total_byte_size for at, group in enumerate(_groups(file))}
+    stored = max(
+        (size // max(file.metadata.row_group(at).num_rows, 1) for at, size in sizes.items()), default=0
+    )
     row_bytes: int = max(stored, 8 * file.metadata.num_columns, 1)
     return max(min(PIECE_ROWS, most_bytes // row_bytes), 1)
 
@@ -100,7 +107,8 @@ def parts_to_decode(
 ) -> list[range]:
     """Small row groups share a part, and a large one is cut evenly. Empty if this is for Arrow's reader."""
     sizes, most = [group.num_rows for group in _groups(file)], rows_at_once(file, most_bytes)
-    if sum(sizes) < min(_DECODER_FROM_ROWS, most) or max(sizes) > _MOST_PARTS * most or not _is_plain(file):
+    most_parts = min(max(file.metadata.num_columns // _COLUMNS_PER_PART, _FEW_PARTS), _MOST_PARTS)
+    if sum(sizes) < min(_DECODER_FROM_ROWS, most) or max(sizes) > most_parts * most or not _is_plain(file):
         return []
     if not _has_descriptor(stream):
         return []

@@ -58,8 +58,8 @@ def divided(file: RawFile, input_schema: InputSchema) -> Iterator[tuple[InputSch
     assert isinstance(input_schema, _ParquetSchema)
     with file.open() as stream:
         opened = open_parquet(stream)
-        sizes = decoded_sizes(stream, opened)
-    for number, size in enumerate(sizes):
+        sizes = decoded_sizes(stream, opened, range(opened.num_row_groups))
+    for number, size in sizes.items():
         count = max(min(math.ceil(size / _PART_BYTES), _FEW_PARTS // len(sizes)), 1)
         edges = [opened.metadata.row_group(number).num_rows * at // count for at in range(count + 1)]
         for rows in map(range, edges, edges[1:]):

@@ -6,7 +6,7 @@ The footer is decoded here, because Arrow aborts the process when asked about a 
 import datetime
 import re
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -46,13 +46,14 @@ def value_ranges(
     return ranges
 
 
-def decoded_sizes(stream: pa.NativeFile, file: "pq.ParquetFile") -> list[int]:
-    """About how many bytes each row group has when read. Its own figure counts a repeated text once."""
+def decoded_sizes(stream: pa.NativeFile, file: "pq.ParquetFile", groups: Iterable[int]) -> dict[int, int]:
+    """About how many bytes these row groups have when read. Their own figures count a repeated text once."""
     footer = _footer(stream)
-    sizes = [file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)]
+    sizes = {group: file.metadata.row_group(group).total_byte_size for group in groups}
     for leaf in (one for one in file.schema if one.physical_type == "BYTE_ARRAY"):
-        for group, start in _chunks(footer, leaf.path, len(sizes)):
-            sizes[group] += _saved_by_dictionary(stream, footer, start)
+        for group, start in _chunks(footer, leaf.path, file.num_row_groups):
+            if group in sizes:
+                sizes[group] += _saved_by_dictionary(stream, footer, start)
     return sizes
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 
-from lakelogic_dagster.datatypes import DATE, TEXT, TIMESTAMP, Kind
+from lakelogic_dagster.datatypes import DATE, TEXT, TIMESTAMP, DataType, Kind
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Expr, Literal
 from lakelogic_dagster.sql.ir.ops import Operand
@@ -74,6 +74,16 @@ def in_common_era(value: Expr) -> Expr:
     """The value if its year is from 1 to 9999, which is what a table may hold."""
     low, high = (Literal(value.type, end) for end in _ENDS[value.type.kind])
     return ops.when(ops.between(value, low, high), value)
+
+
+def in_calendar(value: Expr) -> Expr:
+    """The value if every engine can tell its year. A file may hold others."""
+    count, limit = (days(value), MAX_DAYS) if value.type == DATE else (micros(value), MAX_DAYS * DAY)
+    return ops.when(ops.between(count, -limit, limit), value)
+
+
+def first_of(datatype: DataType) -> Expr:
+    return Literal(datatype, _ENDS[datatype.kind][0])
 
 
 def part(name: str, value: Expr) -> Expr:

@@ -23,7 +23,7 @@ def to_text(value: Expr) -> Expr:
         case Kind.DECIMAL if not value.type.whole_digits:
             return ops.replace_first(ops.convert(value, TEXT), r"^(-?)\.", r"\10.")
         case Kind.DATE | Kind.TIMESTAMP:
-            return ops.text("time_text", value)
+            return ops.text("time_text", calendar.in_calendar(value))
         case Kind.BINARY:
             return ops.text("decode_utf8", value)
         case Kind.LIST | Kind.STRUCT | Kind.MAP:
@@ -73,7 +73,10 @@ def to_json(value: Expr) -> Expr:
             members = {name: ops.member(value, name) for name, _ in value.type.members}
             return ops.when(ops.not_null(value), json_object(members))
         case _:
-            return ops.concat('"', to_text(value), '"')
+            # Databases write an open end as the last day or instant that the type can hold.
+            is_late = ops.test("gt", value, calendar.first_of(value.type))
+            endless = ops.case([(is_late, "infinity"), (ops.not_(is_late), "-infinity")])
+            return ops.concat('"', ops.coalesce(to_text(value), endless), '"')
 
 
 def json_key(name: str) -> str:

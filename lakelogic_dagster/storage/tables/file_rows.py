@@ -98,7 +98,7 @@ class FileRows:
                         yield {name.lower(): table[name] for name in present}, numbers(part.start, len(part))
                 return
             is_whole, start = len(present) == len(file.schema_arrow.names), 0
-            for batch in batches_of(file, None, None if is_whole else present, _PART_BYTES):
+            for batch in batches_of(file, stream, None, None if is_whole else present, _PART_BYTES):
                 typed = {name.lower(): conformed(batch[name], types[name.lower()]) for name in present}
                 yield (
                     {name: of_chosen(one, start) for name, one in typed.items()},

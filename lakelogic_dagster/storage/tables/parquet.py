@@ -89,8 +89,8 @@ def read(
     *,
     constants: Mapping[str, object] | None = None,
 ) -> Iterator[pa.Table]:
-    with open_parquet(str(file)) as source:
-        for batch in batches_of(source):
+    with pa.OSFile(str(file)) as stream, open_parquet(stream) as source:
+        for batch in batches_of(source, stream):
             yield with_schema(batch.filter(keep(batch)) if keep else batch, schema, constants)
 
 

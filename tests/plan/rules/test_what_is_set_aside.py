@@ -9,6 +9,7 @@ import pytest
 from support import arrow, reasons
 
 _NOON = datetime.datetime(2024, 3, 4, 12)
+_LATE, _EARLY = '"infinity"', '"-infinity"'
 SPELLINGS = {
     "floats": (
         pa.float64(),
@@ -43,6 +44,8 @@ SPELLINGS = {
             -721_354 * 86_400_000_000 + 1: '"-0005-01-01 00:00:00.000001"',
         },
     ),
+    "endless days": (pa.date32(), {2**31 - 1: _LATE, 2**31 - 2: _LATE, 1 - 2**31: _EARLY, -(2**31): _EARLY}),
+    "endless times": (pa.timestamp("us"), {2**63 - 1: _LATE, 2**63 - 2: _LATE, 1 - 2**63: _EARLY}),
     "texts": (
         pa.string(),
         {
