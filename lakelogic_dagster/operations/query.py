@@ -39,7 +39,7 @@ from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory, NamedRelation
 from lakelogic_dagster.sql.ir.column_tracing import ColumnTracer
 from lakelogic_dagster.sql.ir.expressions import Column, Expr
-from lakelogic_dagster.sql.ir.relations import Relation, Scan, Sort
+from lakelogic_dagster.sql.ir.relations import Relation, Sort
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
 from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows, rows_of_files
 from lakelogic_dagster.storage.tables.table import Table
@@ -252,11 +252,10 @@ def _shown(result: NamedRelation, hidden: list[str], names: ColumnFactory) -> Re
 def _computed(relation: Relation, schema: Schema, feeds: Mapping[str, FileFeed], engine: Engine) -> pa.Table:
     if missing := lacking(engine.name, relation):
         raise LakeLogicError(f"{engine.name} cannot compute {', '.join(missing)}. Use another engine.")
-    scanned = {step.table for step in relation.walk() if isinstance(step, Scan)}
     with tempfile.TemporaryDirectory(dir=temporary_root()) as scratch:
         queries = FileQueries(engine, Path(scratch))
         try:
-            stores = {name: queries.held(engine.read(feeds[name])) for name in scanned}
+            stores = {name: queries.held(engine.read(feeds[name])) for name in relation.tables}
             return collected(engine.export(list(engine.run_across(relation, stores)), schema))
         except engine.errors as error:
             # An engine may quote the value that it failed on.

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lakelogic_dagster.arrow_types import from_arrow
 from lakelogic_dagster.datatypes import DataType
+from lakelogic_dagster.engines.gathering import STREAMED_ROWS
 from lakelogic_dagster.engines.protocol import PIECE_ROWS
 from lakelogic_dagster.engines.registry import engine_of
 from lakelogic_dagster.errors import SourceError, first_line
@@ -157,7 +158,7 @@ def _handed_in(data: Any) -> _HandedIn:
         import duckdb
 
         schema = data.limit(0).to_arrow_table().schema
-        return _Frame(schema, lambda: data.to_arrow_reader(PIECE_ROWS), (duckdb.Error,))
+        return _Frame(schema, lambda: data.to_arrow_reader(STREAMED_ROWS), (duckdb.Error,))
     if library == "pandas" and hasattr(data, "columns"):
         data = _from_pandas(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
@@ -189,7 +190,7 @@ def _from_polars(frame: Any) -> _HandedIn:
         raise SourceError(f"{_HandedIn.name}: its query failed: {first_line(error)}.") from None
     return _Frame(
         schema,
-        lambda: (part.to_arrow() for part in frame.collect_batches(chunk_size=PIECE_ROWS)),
+        lambda: (part.to_arrow() for part in frame.collect_batches(chunk_size=STREAMED_ROWS)),
         (pl.exceptions.PolarsError,),
     )
 

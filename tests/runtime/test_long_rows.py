@@ -5,9 +5,12 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from support import contract_of
 
 from lakelogic_dagster import DataProcessor
+
+NOTES = {"id": "integer", "note": "string"}
 
 
 def rows_per_group(table):
@@ -34,12 +37,34 @@ def test_a_merge_of_long_rows_holds_few_at_a_time():
     assert max(sizes) <= 5_000
 
 
-def test_long_texts_that_a_file_stores_once_are_read_some_at_a_time():
-    notes = pa.DictionaryArray.from_arrays([0, 1] * 10_000, ["a" * 5_000, "b" * 5_000])
-    pq.write_table(pa.table({"note": notes}), "notes.parquet", store_schema=False)
-    DataProcessor(contract_of({"note": "string"}), "duckdb").run("notes.parquet", materialize=True)
-    assert sum(sizes := rows_per_group("sample")) == 20_000
+def repeated_notes(rows, length):
+    notes = pa.DictionaryArray.from_arrays([0, 1] * (rows // 2), ["a" * length, "b" * length])
+    pq.write_table(pa.table({"id": range(rows), "note": notes}), "notes.parquet", store_schema=False)
+    return "notes.parquet"
+
+
+@pytest.mark.parametrize("on", ["polars", "duckdb"])
+def test_long_texts_that_a_file_stores_once_are_read_some_at_a_time(on):
+    DataProcessor(contract_of(NOTES), on).run(repeated_notes(60_000, 2_500), materialize=True)
+    assert sum(sizes := rows_per_group("sample")) == 60_000
+    assert max(sizes) <= 14_000
+
+
+@pytest.mark.parametrize("on", ["polars", "duckdb"])
+def test_long_bad_rows_are_described_some_at_a_time(on):
+    contract = contract_of(NOTES, {"even": "id % 2 = 0"})
+    DataProcessor(contract, on).run(repeated_notes(20_000, 5_000), materialize=True)
+    assert sum(sizes := rows_per_group("sample_quarantine")) == 10_000
     assert max(sizes) <= 7_000
+
+
+@pytest.mark.parametrize("on", ["polars", "duckdb"])
+def test_long_rows_leave_a_step_over_all_rows_some_at_a_time(on):
+    contract = contract_of(NOTES, transformations=[{"derive": {"field": "n", "sql": "count(*) OVER ()"}}])
+    DataProcessor(contract, on).run(repeated_notes(40_000, 2_000), materialize=True)
+    stored = pl.read_parquet("lake/sample/*.parquet", columns=["id", "n"]).sort("id")
+    assert stored.rows() == [(number, 40_000) for number in range(40_000)]
+    assert max(rows_per_group("sample")) <= 20_000
 
 
 def test_rows_with_one_short_reason_each_are_not_cut_into_small_files():

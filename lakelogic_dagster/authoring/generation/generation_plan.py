@@ -33,7 +33,7 @@ from lakelogic_dagster.plan.rules.rule_set import rule_set
 from lakelogic_dagster.plan.source_shape import KnownInputs, RunStamp, seen_as
 from lakelogic_dagster.sql.ir import ops
 from lakelogic_dagster.sql.ir.expressions import Call, Column, Expr, Literal, Window
-from lakelogic_dagster.sql.ir.relations import Group, Scan, Subquery
+from lakelogic_dagster.sql.ir.relations import Group, Subquery
 
 _CLOCK = re.compile(r"current_|localtime|\b(now|today|getdate|age)\s*\(", re.IGNORECASE)
 _SHORT_TIME = re.compile(r"\b(hour|minute|second)s?\b", re.IGNORECASE)
@@ -179,7 +179,7 @@ class GenerationPlan:
                     if isinstance(step, Group) or any(isinstance(part, Window) for part in step.parts)
                     else []
                 )
-                if any(isinstance(one, Scan) and one.table == ROWS for some in inner for one in some.walk()):
+                if any(ROWS in some.tables for some in inner):
                     return False
         return True
 

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from lakelogic_dagster.datatypes import Schema
 from lakelogic_dagster.engines.duckdb import rowwise
 from lakelogic_dagster.engines.duckdb.dialect import WRITER
+from lakelogic_dagster.engines.gathering import STREAMED_ROWS, gathered
 from lakelogic_dagster.engines.local import (
     QUICK_PARQUET,
     SpillingStore,
@@ -22,9 +23,9 @@ from lakelogic_dagster.engines.local import (
     new_file,
     read_files,
 )
-from lakelogic_dagster.engines.protocol import PIECE_ROWS, Feed, Store
+from lakelogic_dagster.engines.protocol import Feed, Store
 from lakelogic_dagster.sql.binder.parser import quoted_text
-from lakelogic_dagster.sql.ir.relations import Relation, Scan
+from lakelogic_dagster.sql.ir.relations import Relation
 
 # DuckDB gives each batch of an Arrow table to one thread.
 _BATCH_ROWS = 32_768
@@ -69,8 +70,7 @@ class DuckDBEngine:
             self._programs[relation] = rowwise.Program(relation) if rowwise.can_run(relation) else None
         if program := self._programs[relation]:
             return program(self._result, piece)
-        tables = {step.table for step in relation.walk() if isinstance(step, Scan)}
-        return self._result(self._query(relation), piece, tables)
+        return self._result(self._query(relation), piece, relation.tables)
 
     def _result(self, sql: str, piece: pa.Table, names: Iterable[str] = (rowwise.GIVEN,)) -> pa.Table:
         with self._cursor() as cursor:
@@ -97,11 +97,10 @@ class DuckDBEngine:
                     files = ", ".join(quoted_text(glob.escape(str(file))) for file in store.files)
                     source = f"read_parquet([{files}], hive_partitioning = false)"
                     cursor.execute(f"CREATE TEMPORARY VIEW {name} AS SELECT * FROM {source}")
-            reader = cursor.sql(self._query(relation)).to_arrow_reader(PIECE_ROWS)
-            batches = iter(reader)
-            first = next(batches, None)
-            yield pa.Table.from_batches([] if first is None else [first], reader.schema)
-            yield from (pa.Table.from_batches([batch]) for batch in batches)
+            reader = cursor.sql(self._query(relation)).to_arrow_reader(STREAMED_ROWS)
+            pieces = map(pa.concat_tables, gathered(pa.Table.from_batches([batch]) for batch in reader))
+            yield next(pieces, pa.Table.from_batches([], reader.schema))
+            yield from pieces
 
     def runner_of(self, relation: Relation) -> str:
         return self.name

@@ -121,7 +121,7 @@ class SparkEngine:
     @session.while_alive()
     def run(self, relation: Relation, piece: _Piece) -> _Piece:
         if isinstance(piece, _Pending) and relation.is_rowwise:
-            (scan,) = (step for step in relation.walk() if isinstance(step, Scan))
+            (scan,) = relation.scans
             result = _Piece(self._sql(relation, {scan.table: piece.frame}), is_held=False, reads=[piece])
         else:
             result = self._query(relation, lambda _: [piece])
@@ -150,7 +150,7 @@ class SparkEngine:
 
     @session.while_alive()
     def _query(self, relation: Relation, pieces: Callable[[str], Sequence[_Piece]]) -> _Piece:
-        read = {step.table: pieces(step.table) for step in relation.walk() if isinstance(step, Scan)}
+        read = {scan.table: pieces(scan.table) for scan in relation.scans}
         with reading.source_errors():
             frames = {
                 table: reading.union([piece.held(self._space) for piece in parts])

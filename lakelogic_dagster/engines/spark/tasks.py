@@ -17,10 +17,11 @@ import pyarrow.parquet as pq
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import table_as, to_arrow
 from lakelogic_dagster.datatypes import DataType, Kind, Schema
+from lakelogic_dagster.engines.gathering import Gathering
 from lakelogic_dagster.engines.local import QUICK_PARQUET, as_stored, in_slices, read_files
-from lakelogic_dagster.engines.protocol import PIECE_ROWS, Portion
+from lakelogic_dagster.engines.protocol import Portion
 from lakelogic_dagster.errors import SourceError
-from lakelogic_dagster.sql.ir.relations import Relation, Scan
+from lakelogic_dagster.sql.ir.relations import Relation
 
 Batches: TypeAlias = Iterable[pa.RecordBatch]
 Task: TypeAlias = Callable[[Batches], Iterator[pa.RecordBatch]]
@@ -137,7 +138,7 @@ def run_query(relation: Relation, batches: Batches) -> Iterator[pa.RecordBatch]:
     """In DuckDB, which unlike Polars can be kept to the task's one core without a change to the process."""
     from lakelogic_dagster.engines.duckdb.engine import DuckDBEngine, connect
 
-    (scan,) = (step for step in relation.walk() if isinstance(step, Scan))
+    (scan,) = relation.scans
     given = pa.schema([(column.name, to_arrow(column.type)) for column in scan.columns])
     made = spark_schema({column.name: column.type for column in relation.columns})
     with connect(threads=1) as connection:
@@ -187,19 +188,16 @@ class _Files(contextlib.AbstractContextManager["_Files"]):
         self._schema, self._folder = schema, folder
         self._names: list[str] = []
         self._problem: str | None = None
-        self._waiting: list[pa.Table] = []
-        self._rows = self._size = self._groups = 0
+        self._waiting, self._groups = Gathering(most_bytes=_GROUP_BYTES), 0
         self._open = contextlib.ExitStack()
 
     def add(self, batch: pa.RecordBatch) -> None:
-        self._waiting.append(pa.Table.from_batches([batch]))
-        self._rows, self._size = self._rows + batch.num_rows, self._size + batch.nbytes
-        if self._rows >= PIECE_ROWS or self._size >= _GROUP_BYTES:
+        self._waiting.add(pa.Table.from_batches([batch]))
+        if self._waiting.is_full:
             self._flush()
 
     def _flush(self) -> None:
-        group = as_stored(self._waiting, self._schema)
-        self._waiting, self._rows, self._size = [], 0, 0
+        group = as_stored(self._waiting.take(), self._schema)
         if not group.num_rows or self._problem:
             return
         with self._noting_failure():

@@ -7,7 +7,7 @@ from lakelogic_dagster.plan.flow.flow import Flow
 from lakelogic_dagster.plan.flow.stages import FinishedStage
 from lakelogic_dagster.plan.model import ROWS
 from lakelogic_dagster.sql.ir.expressions import Window
-from lakelogic_dagster.sql.ir.relations import Combine, Group, Join, Relation, Scan, Sort, Subquery
+from lakelogic_dagster.sql.ir.relations import Combine, Group, Join, Relation, Sort, Subquery
 
 
 def combines_rows(flow: Flow, stages: Sequence[FinishedStage], masks: Masks) -> bool:
@@ -21,19 +21,15 @@ def combines_rows(flow: Flow, stages: Sequence[FinishedStage], masks: Masks) -> 
 
 
 def _combines(step: Relation, flow: Flow) -> bool:
-    if any(isinstance(part, Subquery) and _reads_rows(part.relation) for part in step.parts):
+    if any(isinstance(part, Subquery) and ROWS in part.relation.tables for part in step.parts):
         return True
-    if not _reads_rows(step):
+    if ROWS not in step.tables:
         return False
     if isinstance(step, Join):
-        ours, theirs = _reads_rows(step.left), _reads_rows(step.right)
+        ours, theirs = ROWS in step.left.tables, ROWS in step.right.tables
         row_by_row = ("inner", *(("left", "semi", "anti") if ours else ("right",)))
         return (theirs and (ours or step.as_of)) or step.kind not in row_by_row
     if isinstance(step, Sort):
         return step.limit is not None or bool(step.offset)
     windows = (column for column, value in step.assignments if value.contains(Window))
     return isinstance(step, Group | Combine) or any(column not in flow.own_windows for column in windows)
-
-
-def _reads_rows(relation: Relation) -> bool:
-    return any(isinstance(step, Scan) and step.table == ROWS for step in relation.walk())

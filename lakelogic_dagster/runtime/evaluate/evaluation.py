@@ -18,7 +18,7 @@ from lakelogic_dagster.runtime.evaluate.fused_write import FusedWrite, WriteFuse
 from lakelogic_dagster.runtime.evaluate.rejected_buffer import RejectedBuffer
 from lakelogic_dagster.runtime.report.duplicate_keys import unique_outcome
 from lakelogic_dagster.runtime.report.outcomes import ConsumerOutcome, DatasetOutcome
-from lakelogic_dagster.sql.ir.relations import Relation, Scan
+from lakelogic_dagster.sql.ir.relations import Relation
 from lakelogic_dagster.sql.lowering.unused_columns import scanned_columns, without_unused
 
 _Sink: TypeAlias = Callable[[Piece], None]
@@ -128,7 +128,7 @@ class Evaluation:
 
     def across(self, relation: Relation, rows: Store | None = None) -> Iterator[Piece]:
         tables = {**self._beside, **({ROWS: rows} if rows else {})}
-        return self._engine.run_across(relation, {name: tables[name] for name in _tables_of(relation)})
+        return self._engine.run_across(relation, {name: tables[name] for name in relation.tables})
 
     def _read(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         for piece in self._timed("read", pieces):
@@ -173,7 +173,7 @@ class Evaluation:
         return None
 
     def _results(self, totals: StageTotals, query: Relation, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        if query.is_rowwise and _tables_of(query) == {ROWS}:
+        if query.is_rowwise and query.tables == {ROWS}:
             for piece in pieces:
                 with self._timing(totals):
                     result = self._engine.run(query, piece)
@@ -221,10 +221,6 @@ class Evaluation:
             if piece is None:
                 return
             yield piece
-
-
-def _tables_of(relation: Relation) -> set[str]:
-    return {step.table for step in relation.walk() if isinstance(step, Scan)}
 
 
 def _spelled(value: Any) -> str:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 
+from lakelogic_dagster.engines.gathering import Gathering
 from lakelogic_dagster.engines.local import in_slices
 from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Piece, Workers
 from lakelogic_dagster.sql.ir.relations import Filter, Relation, Scan
 
 # With its reasons and its record as text, such a row is several times the size of a good one.
-_MOST_CELLS = 4 * PIECE_ROWS
+_MOST_CELLS, _MOST_BYTES = 4 * PIECE_ROWS, 16 << 20
 
 
 class RejectedBuffer:
@@ -21,9 +22,8 @@ class RejectedBuffer:
         self._engine, self._rows, self._sink = engine, rows, sink
         choices = (step for step in rows.walk() if isinstance(step, Filter) and isinstance(step.input, Scan))
         self._choice = next(choices, None)
-        self._width = next(len(step.columns) for step in rows.walk() if isinstance(step, Scan))
-        self._waiting: list[Piece] = []
-        self._cells = self._reasons = 0
+        self._most_rows = math.ceil(_MOST_CELLS / len(rows.scans[0].columns))
+        self._waiting, self._reasons = Gathering(self._most_rows, _MOST_BYTES), 0
 
     def add(self, piece: Piece, count: int, reasons: int) -> None:
         """`count` of the piece's rows are set aside, with at most so many `reasons` among them."""
@@ -31,21 +31,19 @@ class RejectedBuffer:
         chosen = engine.run(self._choice, piece) if self._choice else piece
         if isinstance(engine, Workers):
             self._sink(engine.run_in_workers(self._rows, chosen))
-        elif (cells := count * self._width) >= _MOST_CELLS:
+        elif count >= self._most_rows:
             self.flush()
             self._describe(chosen, reasons)
         else:
-            self._waiting.append(engine.joined([chosen]))
-            self._cells += cells
+            self._waiting.add(engine.joined([chosen]))
             self._reasons += reasons
-            if self._cells >= _MOST_CELLS:
+            if self._waiting.is_full:
                 self.flush()
 
     def flush(self) -> None:
         if self._waiting:
-            piece, reasons = self._engine.joined(self._waiting), self._reasons
-            self._waiting, self._cells, self._reasons = [], 0, 0
-            self._describe(piece, reasons)
+            reasons, self._reasons = self._reasons, 0
+            self._describe(self._engine.joined(self._waiting.take()), reasons)
 
     def _describe(self, piece: Piece, reasons: int) -> None:
         # Beside its reasons, a row has one long text, which says how it was read.

@@ -10,8 +10,9 @@ import pyarrow as pa
 from lakelogic_dagster import datatypes as dt
 from lakelogic_dagster.arrow_types import concatenated, to_arrow
 from lakelogic_dagster.datatypes import DataType
+from lakelogic_dagster.engines.gathering import gathered
 from lakelogic_dagster.engines.pipelining import one_ahead
-from lakelogic_dagster.engines.protocol import PIECE_BYTES, PIECE_ROWS, ParquetDecoder, SparkRows
+from lakelogic_dagster.engines.protocol import ParquetDecoder, SparkRows
 from lakelogic_dagster.plan.source_shape import INPUT, RECORD, InputShape, SourceColumn, SourceShape
 from lakelogic_dagster.sources.batch.column_names import ColumnNames
 from lakelogic_dagster.sources.batch.input_parts import (
@@ -141,18 +142,17 @@ class Batch:
 
     def _tables(self, decoder: ParquetDecoder | None) -> Generator[pa.Table, None, None]:
         """Small inputs share a piece, and a large one is cut into many."""
-        waiting: list[pa.Table] = []
-        rows = size = total = 0
+        yield from map(self._joined, gathered(self._of_all_inputs(decoder)))
+
+    def _of_all_inputs(self, decoder: ParquetDecoder | None) -> Iterator[pa.Table]:
+        total = 0
         for index, delivery in enumerate(self.deliveries):
             for table in self._read(index, decoder):
-                waiting.append(table)
-                rows, size, total = rows + table.num_rows, size + table.nbytes, total + table.num_rows
+                total += table.num_rows
                 self.on_progress(total, delivery.input.name)
-                if rows >= PIECE_ROWS or size >= PIECE_BYTES:
-                    yield self._joined(waiting)
-                    waiting, rows, size = [], 0, 0
-        if waiting or not total:
-            yield self._joined(waiting) if waiting else self._schema.empty_table()
+                yield table
+        if not total:
+            yield self._schema.empty_table()
 
     def _joined(self, tables: list[pa.Table]) -> pa.Table:
         table = concatenated(tables, self._schema)

@@ -23,6 +23,8 @@ _DECODER_FROM_ROWS = 50_000
 # A decoder fetches a whole row group for each part of it. Many parts are slow, and are worth it only where
 # Arrow's reader would need more memory, at 2 MB for each column.
 _FEW_PARTS, _MOST_PARTS, _COLUMNS_PER_PART = 5, 16, 8
+# A decoder's rows share a repeated text until a step copies it for each. A part may then grow so many times.
+_MOST_SHARING = 4
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _PLAIN_TYPES = frozenset(
@@ -111,6 +113,9 @@ def parts_to_decode(
     if sum(sizes) < min(_DECODER_FROM_ROWS, most) or max(sizes) > most_parts * most or not _is_plain(file):
         return []
     if not _has_descriptor(stream):
+        return []
+    decoded = decoded_sizes(stream, file, range(file.num_row_groups))
+    if rows_at_once(file, _MOST_SHARING * most_bytes, decoded) < most:
         return []
     # Arrow goes by the row groups. A decoder would stop at the footer's total, which writers have got wrong.
     if sum(sizes) != file.metadata.num_rows:

@@ -48,6 +48,15 @@ class Relation(Node):
                 if any(value.contains(Subquery) for value in current.expressions):
                     waiting += [part.relation for part in current.parts if isinstance(part, Subquery)]
 
+    @property
+    def scans(self) -> list[Scan]:
+        return [step for step in self.walk() if isinstance(step, Scan)]
+
+    @property
+    def tables(self) -> set[str]:
+        """The names of those that it reads."""
+        return {scan.table for scan in self.scans}
+
     @cached_property
     def parts(self) -> frozenset[Expr]:
         """Every expression of this node, at any depth."""

@@ -13,7 +13,6 @@ from lakelogic_dagster.sql.ir.relations import (
     Join,
     Project,
     Relation,
-    Scan,
     Subquery,
     Values,
 )
@@ -33,7 +32,7 @@ def prepared(
     A call that `apart` picks out is a whole column of an `Extend`. If it is a rare one, it stays as it is.
     """
     # A part of a prepared relation can be run as a query of its own, and then comes with such names.
-    ends = (relation, *(step for step in relation.walk() if isinstance(step, Scan)))
+    ends = (relation, *relation.scans)
     taken = {column.name for step in ends for column in step.columns}
     return _Preparation(native, apart, taken).relation(relation)
 

@@ -36,8 +36,7 @@ def without_unused(query: Relation) -> Relation:
 
 
 def scanned_columns(query: Relation, table: str) -> set[str]:
-    scans = (step for step in query.walk() if isinstance(step, Scan) and step.table == table)
-    return {one.name for step in scans for one in step.columns}
+    return {one.name for scan in query.scans if scan.table == table for one in scan.columns}
 
 
 def _needed_by(step: Relation, used: set[Column]) -> Iterator[Column]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lakelogic_dagster.arrow_types import lists_like
+from lakelogic_dagster.engines.gathering import STREAMED_ROWS
 from lakelogic_dagster.engines.protocol import PIECE_ROWS
 from lakelogic_dagster.errors import StorageError, first_line
 
@@ -48,7 +49,7 @@ class Difference:
     def _rows(self, wanted: pc.Expression) -> Iterator[pa.Table]:
         schema = self._schema.append(pa.field(CHANGE, pa.int64()))
         with pq.ParquetFile(self._file) as file:
-            for batch in file.iter_batches(PIECE_ROWS):
+            for batch in file.iter_batches(STREAMED_ROWS):
                 if len(rows := pa.table(batch).filter(wanted)):
                     yield pa.table(list(map(_from_exact, rows.columns, schema.types)), schema=schema)
 

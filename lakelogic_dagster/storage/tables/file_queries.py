@@ -14,7 +14,7 @@ from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
 from lakelogic_dagster.plan.writes.change_log_columns import UNTIL
 from lakelogic_dagster.plan.writes.stored_rows import StoredRows
 from lakelogic_dagster.sql.ir.builder import Builder, ColumnFactory
-from lakelogic_dagster.sql.ir.relations import Relation, Scan
+from lakelogic_dagster.sql.ir.relations import Relation
 from lakelogic_dagster.sql.lowering.unused_columns import scanned_columns, without_unused
 from lakelogic_dagster.storage.tables import parquet
 from lakelogic_dagster.storage.tables.file_rows import Edit, FileFeed, FileRows
@@ -53,7 +53,7 @@ class FileQueries:
     ) -> Iterator[Piece]:
         """The relation reads the files as `StoredRows(schema)`, and perhaps other tables."""
         relation = without_unused(relation)
-        read = {step.table for step in relation.walk() if isinstance(step, Scan)}
+        read = relation.tables
         tables = {name: store for name, store in beside.items() if name in read}
         if ROWS in read - tables.keys():
             pieces = self.read(scanned := scanned_columns(relation, ROWS), files, schema)

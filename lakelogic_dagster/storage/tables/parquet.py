@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from lakelogic_dagster.arrow_types import schema_of, stored_schema
 from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.engines.gathering import gathered
 from lakelogic_dagster.locations import Location
 from lakelogic_dagster.sources.parquet.decoding import batches_of, open_parquet
 from lakelogic_dagster.sources.parquet.statistics import value_ranges
@@ -119,15 +120,7 @@ def write(
     `footer` is called once the rows have passed.
     """
     with pq.ParquetWriter(str(file), stored_schema(schema), compression="zstd") as writer:
-        waiting: list[pa.Table] = []
-        rows = size = 0
-        for table in tables:
-            waiting.append(table)
-            rows, size = rows + table.num_rows, size + table.nbytes
-            if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting, rows, size = [], 0, 0
-        if rows:
-            writer.write_table(pa.concat_tables(waiting))
+        for group in map(pa.concat_tables, gathered(filter(len, tables), _GROUP_ROWS, _GROUP_BYTES)):
+            writer.write_table(group)
         if footer:
             writer.add_key_value_metadata(dict(footer()))

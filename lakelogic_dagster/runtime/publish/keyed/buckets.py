@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from lakelogic_dagster.engines.protocol import PIECE_BYTES
+from lakelogic_dagster.engines.gathering import Gathering
 
 _HELD_BYTES = 16 << 20
 # Rows are divided so many at a time, and so many ways at most, or the parts would be tiny.
@@ -20,17 +20,16 @@ class Buckets:
 
     def __init__(self, number: pl.Expr, folder: Path) -> None:
         self._number, self._folder, self._bytes = number, folder, 0.0
-        self._waiting: list[pl.DataFrame] = []
+        self._waiting = Gathering(_ROWS_AT_ONCE)
         self._parts = defaultdict[int, list[pl.DataFrame | Path]](list)
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._waiting.append(rows)
-        size = sum(one.estimated_size() for one in self._waiting)
-        if sum(map(len, self._waiting)) >= _ROWS_AT_ONCE or size >= PIECE_BYTES:
+        self._waiting.add(rows)
+        if self._waiting.is_full:
             self._divide()
 
     def _divide(self) -> None:
-        rows, self._waiting = pl.concat(self._waiting), []
+        rows = pl.concat(self._waiting.take())
         self._bytes += rows.estimated_size()
         parts = rows.with_columns(bucket=self._number).partition_by("bucket", as_dict=True, include_key=False)
         for (key,), part in parts.items():

@@ -14,8 +14,9 @@ import duckdb
 import polars as pl
 
 from lakelogic_dagster.datatypes import Schema
+from lakelogic_dagster.engines.gathering import gathered
 from lakelogic_dagster.engines.pipelining import reading_threads, with_results
-from lakelogic_dagster.engines.protocol import PIECE_BYTES, PIECE_ROWS, Engine, Piece, Store
+from lakelogic_dagster.engines.protocol import PIECE_ROWS, Engine, Piece, Store
 from lakelogic_dagster.plan.model import ROWS
 from lakelogic_dagster.plan.source_shape import RECORD
 from lakelogic_dagster.plan.writes import deduplication
@@ -133,15 +134,9 @@ class LocalFold:
 
     def _gathered(self) -> Iterator[pl.DataFrame]:
         """Small pieces share a file."""
-        waiting, rows, size = [], 0, 0.0
-        for piece in itertools.chain(self._rest_of_stored(), self._from_log()):
-            waiting.append(self._engine.export([piece], self._schema))
-            rows, size = rows + len(piece), size + piece.estimated_size()
-            if rows >= PIECE_ROWS // 2 or size >= PIECE_BYTES:
-                yield pl.concat(waiting)
-                waiting, rows, size = [], 0, 0.0
-        if rows:
-            yield pl.concat(waiting)
+        pieces = itertools.chain(self._rest_of_stored(), self._from_log())
+        named = (self._engine.export([piece], self._schema) for piece in pieces if len(piece))
+        return map(pl.concat, gathered(named, PIECE_ROWS // 2))
 
     def _rest_of_stored(self) -> Iterator[pl.DataFrame]:
         files = _chosen([self._stored[at] for at in self.staying], self.staying.values())
