@@ -13,6 +13,8 @@ from lakelogic_dagster.sources.values.python_values import to_array
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
+_MOST_TICKS = {"s": 2**63 // 10**6, "ms": 2**63 // 10**3}
+
 
 def conformed(column: Column, target: DataType, zone: str | None = None) -> Column:
     """`target` holds every value of the column, as `datatypes.holding_both` finds such a type."""
@@ -47,6 +49,10 @@ def _cast(column: Column, datatype: DataType) -> Column:
     if pa.types.is_float32(column.type):
         # By way of its shortest digits, so that 19.99 does not become 19.9899997711.
         column = column.cast(pa.large_string())
+    if pa.types.is_timestamp(column.type) and (limit := _MOST_TICKS.get(column.type.unit)):
+        # An open end may be too far for microseconds. The farthest that fits is a type mismatch too.
+        ticks = pc.min_element_wise(column.cast(pa.int64()), limit, skip_nulls=False)
+        column = pc.max_element_wise(ticks, -limit, skip_nulls=False).cast(column.type)
     # A timestamp is kept to the microsecond.
     return pc.cast(column, options=pc.CastOptions(to_arrow(datatype), allow_time_truncate=True))
 

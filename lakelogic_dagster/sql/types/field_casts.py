@@ -25,9 +25,9 @@ def fit(value: Expr, target: DataType, *, drops_members: bool = False) -> Expr:
             return calendar.in_common_era(value)
         return ops.finite(value) if target == FLOAT else value
     if target == TEXT:
-        return to_text(value)
+        return _exact_text(value)
     if target.kind is Kind.BINARY:
-        return ops.call("encode_utf8", target, to_text(value))
+        return ops.call("encode_utf8", target, _exact_text(value))
     if source.is_number and target.is_number:
         return _fit_number(value, target)
     if source.is_number and target == BOOLEAN:
@@ -52,6 +52,22 @@ def mismatch(value: Expr, fitted: Expr) -> Expr:
     if value.type == TEXT and fitted.type.kind is not Kind.BINARY:
         return ops.is_true(ops.not_(ops.test("lost_means_missing", ops.when(lost, value))))
     return ops.all_of(lost, ops.not_(ops.test("is_nan", value))) if value.type == FLOAT else lost
+
+
+def _exact_text(value: Expr) -> Expr:
+    """NULL where JSON would have `infinity` for a time."""
+    endless = _has_endless_time(value) if value.type.is_nested else ops.FALSE
+    return to_text(value) if endless == ops.FALSE else ops.when(ops.not_(endless), to_text(value))
+
+
+def _has_endless_time(value: Expr) -> Expr:
+    if value.type.is_temporal:
+        return mismatch(value, calendar.in_calendar(value))
+    if value.type.kind is Kind.STRUCT:
+        return ops.any_of(*(_has_endless_time(ops.member(value, name)) for name, _ in value.type.members))
+    if value.type.is_nested and (within := _has_endless_time(ops.element_of(value))) != ops.FALSE:
+        return ops.is_true(ops.test("list_any", ops.list_map(value, within)))
+    return ops.FALSE
 
 
 def _fit_number(value: Expr, target: DataType) -> Expr:
@@ -146,7 +162,7 @@ def _opened(value: Expr, target: DataType, drops_members: bool) -> Expr:
     if value.type.kind is Kind.MAP and target.kind is Kind.LIST:
         return _entries(value) or value
     if value.type.kind in (Kind.TEXT, Kind.MAP):
-        return _from_json(to_text(value), target, drops_members)
+        return _from_json(_exact_text(value), target, drops_members)
     return value
 
 
