@@ -8,10 +8,14 @@ from benchmarks.sections.on_orders import ENGINES, FORMATS, Orders
 from benchmarks.timing import Contender
 
 
-def _lines(data: Orders, engine: str) -> list[list[Contender]]:
+def _lines(data: Orders, engine: str, **shape: int) -> list[list[Contender]]:
     # A run compresses less hard than the engines do by default, so the default copy alone would flatter it.
     default, light = data.copy(engine), data.copy(engine, level=1)
-    return [[default], [light], [data.contract(f"Contract on {ENGINES[engine]}", engine), default, light]]
+    return [
+        [default],
+        [light],
+        [data.contract(f"Contract on {ENGINES[engine]}", engine, **shape), default, light],
+    ]
 
 
 def on_one_machine(rows: int, scratch: Path) -> Iterator[Table]:
@@ -35,5 +39,4 @@ def on_spark(rows: int, scratch: Path) -> Iterator[Table]:
 
 def wide_on_spark(rows: int, scratch: Path) -> Iterator[Table]:
     data = Orders.of("parquet", rows, copies=20)
-    copy, contract = data.copy("spark"), data.contract("Contract on Spark", "spark", copies=20)
-    yield Table(f"{rows:,} rows with 200 columns and 400 rules", [[copy], [contract, copy]])
+    yield Table(f"{rows:,} rows with 200 columns and 400 rules", _lines(data, "spark", copies=20))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -39,7 +40,8 @@ def test_a_merge_of_long_rows_holds_few_at_a_time():
 
 def repeated_notes(rows, length):
     notes = pa.DictionaryArray.from_arrays([0, 1] * (rows // 2), ["a" * length, "b" * length])
-    pq.write_table(pa.table({"id": range(rows), "note": notes}), "notes.parquet", store_schema=False)
+    # Unlike Arrow, DuckDB does not say how many bytes the texts have.
+    duckdb.from_arrow(pa.table({"id": range(rows), "note": notes})).write_parquet("notes.parquet")
     return "notes.parquet"
 
 
@@ -48,6 +50,24 @@ def test_long_texts_that_a_file_stores_once_are_read_some_at_a_time(on):
     DataProcessor(contract_of(NOTES), on).run(repeated_notes(60_000, 2_500), materialize=True)
     assert sum(sizes := rows_per_group("sample")) == 60_000
     assert max(sizes) <= 14_000
+
+
+LONG = "a" * 2_500
+REPEATED = {
+    "in a struct": [{"text": LONG}] * 2_000,
+    "in a list": [[LONG]] * 2_000,
+    "among short ones": [LONG * 2 if at % 2 else str(at) for at in range(2_000)],
+}
+
+
+@pytest.mark.parametrize("on", ["polars", "duckdb"])
+@pytest.mark.parametrize("where", REPEATED)
+def test_so_are_those_that_do_not_fill_a_column(on, where):
+    some = pa.array(REPEATED[where])
+    pq.write_table(pa.table({"note": pa.chunked_array([some] * 30)}), "notes.parquet")
+    DataProcessor({"version": "1", "dataset": "sample"}, on).run("notes.parquet", materialize=True)
+    assert sum(sizes := rows_per_group("sample")) == 60_000
+    assert max(sizes) <= 24_000
 
 
 @pytest.mark.parametrize("on", ["polars", "duckdb"])

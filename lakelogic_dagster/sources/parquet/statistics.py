@@ -23,7 +23,10 @@ Ends: TypeAlias = tuple[Any, Any]
 _PATH, _VALUES, _UNPACKED, _FIRST_DATA, _DICTIONARY, _STATISTICS = 3, 5, 6, 9, 11, 12
 _PAGE_SIZE, _OF_DICTIONARY, _ENTRIES = 2, 7, 1
 _NULL_COUNT, _GREATEST, _LEAST = 3, 5, 6
+_SIZES, _TEXT_BYTES = 16, 1
 _HEADER_BYTES = 64
+# A struct opens, whose first field is the type BYTE_ARRAY, and whose second is a list.
+_TEXT_CHUNK = re.compile(rb"\x1c(?=\x15\x0c\x19)")
 _WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
 
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -50,20 +53,25 @@ def decoded_sizes(stream: pa.NativeFile, file: "pq.ParquetFile", groups: Iterabl
     """About how many bytes these row groups have when read. Their own figures count a repeated text once."""
     footer = _footer(stream)
     sizes = {group: file.metadata.row_group(group).total_byte_size for group in groups}
-    for leaf in (one for one in file.schema if one.physical_type == "BYTE_ARRAY"):
-        for group, start in _chunks(footer, leaf.path, file.num_row_groups):
-            if group in sizes:
-                sizes[group] += _saved_by_dictionary(stream, footer, start)
+    texts = sum(one.physical_type == "BYTE_ARRAY" for one in file.schema)
+    starts = [found.end() for found in _TEXT_CHUNK.finditer(footer)]
+    # A value may spell such a start too.
+    for group in sizes if len(starts) == texts * file.num_row_groups else ():
+        sizes[group] += sum(_saved(stream, footer, at) for at in starts[group * texts : (group + 1) * texts])
     return sizes
 
 
-def _saved_by_dictionary(stream: pa.NativeFile, footer: bytes, after_path: int) -> int:
+def _saved(stream: pa.NativeFile, footer: bytes, start: int) -> int:
+    """The bytes that a chunk's encoding saves, by its writer's count or else by its dictionary."""
     # Beside damage: the first page may be no dictionary.
     with suppress(LookupError, TypeError, ValueError, ArithmeticError, RecursionError, OSError):
-        chunk = _struct(footer, after_path, _PATH)[0]
-        page = _struct(stream.read_at(_HEADER_BYTES, chunk.get(_DICTIONARY) or chunk[_FIRST_DATA]), 0)[0]
-        entry_bytes = page[_PAGE_SIZE] // page[_OF_DICTIONARY][_ENTRIES]
-        return max(int(chunk[_VALUES]) * int(entry_bytes) - int(chunk[_UNPACKED]), 0)
+        chunk = _struct(footer, start)[0]
+        size = dict(chunk.get(_SIZES, {})).get(_TEXT_BYTES, 0)
+        # In a store, that would be a request for each chunk.
+        if not size and not isinstance(stream, pa.PythonFile):
+            page = _struct(stream.read_at(_HEADER_BYTES, chunk.get(_DICTIONARY) or chunk[_FIRST_DATA]), 0)[0]
+            size = int(chunk[_VALUES]) * (page[_PAGE_SIZE] // page[_OF_DICTIONARY][_ENTRIES])
+        return max(int(size - chunk[_UNPACKED]), 0)
     return 0
 
 

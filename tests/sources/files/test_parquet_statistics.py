@@ -1,15 +1,18 @@
 """A footer's statistics save reading, and a damaged footer never stops the process."""
 
 import datetime
+import io
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from lakelogic_dagster.sources.parquet.statistics import value_ranges
+from lakelogic_dagster.sources.parquet.statistics import decoded_sizes, value_ranges
 
 NOON = datetime.datetime(1969, 12, 31, 12)
 COLUMNS = {
@@ -47,7 +50,7 @@ except StorageError as error:
 """
 EVERY_BYTE = """
 import contextlib, pathlib, pyarrow as pa, pyarrow.parquet as pq
-from lakelogic_dagster.sources.parquet.statistics import value_ranges
+from lakelogic_dagster.sources.parquet.statistics import decoded_sizes, value_ranges
 
 whole, read = pathlib.Path("in.parquet").read_bytes(), 0
 for at in range(len(whole) - 8 - int.from_bytes(whole[-8:-4], "little"), len(whole) - 8):
@@ -55,6 +58,7 @@ for at in range(len(whole) - 8 - int.from_bytes(whole[-8:-4], "little"), len(who
         stream = pa.BufferReader(whole[:at] + bytes([byte]) + whole[at + 1 :])
         with contextlib.suppress(OSError, UnicodeError, pa.ArrowException):
             read += len(value_ranges(stream, pq.ParquetFile(stream), ["text", "long", "money", "day"]))
+            decoded_sizes(stream, file := pq.ParquetFile(stream), range(file.num_row_groups))
 assert read > 500
 """
 
@@ -93,3 +97,20 @@ def test_a_damaged_footer_does_not_stop_the_process(script):
     pq.write_table(typed("short", "text", "long", "money", "day"), "in.parquet", store_schema=False)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_sizing_a_file_in_a_store_reads_only_its_footer():
+    class Counted(io.BytesIO):
+        reads = 0
+
+        def read(self, size=-1):
+            self.reads += 1
+            return super().read(size)
+
+    duckdb.from_arrow(pa.table({f"text{at}": ["a", "b"] * 50 for at in range(40)})).write_parquet(
+        "in.parquet"
+    )
+    stream = pa.PythonFile(stored := Counted(Path("in.parquet").read_bytes()), "r")
+    file, stored.reads = pq.ParquetFile(stream), 0
+    assert decoded_sizes(stream, file, [0]) == {0: file.metadata.row_group(0).total_byte_size}
+    assert stored.reads == 2
