@@ -8,6 +8,7 @@ _THRESHOLDS = {
     "runtime.publish.keyed.buckets._HELD_BYTES": 2_000,
     "runtime.publish.keyed.buckets._ROWS_AT_ONCE": 20,
     "runtime.publish.keyed.buckets._MOST_WAYS": 3,
+    "runtime.publish.keyed.key_search._HASHES_AT_ONCE": 8,
     "runtime.publish.keyed.local_fold._CELLS_AT_ONCE": 2_000,
     "runtime.publish.keyed.local_fold.PIECE_ROWS": 16,
 }

@@ -1,26 +1,33 @@
 """Finding the rows that share a key with one that comes or goes, from the key columns alone.
 
-Keys are compared by a hash, which takes 8 bytes for each row that comes or goes. Two keys with one hash only
-send more rows through the fold.
+Keys are compared by a hash. Two keys with one hash only send more rows through the fold.
 """
 
 import itertools
+import math
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from lakelogic_dagster.datatypes import INT64, Schema
+from lakelogic_dagster.engines.gathering import gathered
 from lakelogic_dagster.engines.pipelining import reading_threads, with_results
 from lakelogic_dagster.engines.polars.engine import PolarsEngine
 from lakelogic_dagster.plan.source_shape import DELIVERY_COLUMN
 from lakelogic_dagster.plan.writes.change_log_columns import RANK, ROW, UNTIL
+from lakelogic_dagster.runtime.publish.keyed.buckets import by_key
 from lakelogic_dagster.storage.tables.delivery_numbers import DeliveryNumbers
 from lakelogic_dagster.storage.tables.file_queries import FileQueries
 from lakelogic_dagster.storage.tables.file_rows import FileFeed, FileRows
 
 # The timeline finds a row's rank by the last two.
 _RECORD: Schema = dict.fromkeys((RANK, ROW, DELIVERY_COLUMN, UNTIL), INT64)
+# With more rows that come or go, the hashes are sorted into buckets on disk and searched a bucket at a time.
+_HASHES_AT_ONCE = 1 << 21
+# A row's number counts through the earlier files and then the new ones. A row that goes has none.
+_HASH, _NUMBER = "hash", "number"
 
 
 @dataclass(frozen=True)
@@ -49,17 +56,54 @@ def shared_keys(
         found = with_results(lambda file: _hashes(file, key, queries, only), files, reading_threads())
         return (hashes for _, hashes in found)
 
-    coming, going = list(hashes_of(new)), list(hashes_of(logged, changed) if changed else ())
-    going += _of_records(logged, key, reranked, queries) if reranked is not None else []
-    wanted = joined([*coming, *going])
+    earlier = [*stored, *logged]
+    starts = [0, *itertools.accumulate(one.records for one in (*earlier, *new))]
+    first_new, count = starts[len(earlier)], starts[-1]
+    going = itertools.chain(
+        hashes_of(logged, changed) if changed else (),
+        _of_records(logged, key, reranked, queries) if reranked is not None else (),
+    )
+    wanted = itertools.chain(_numbered(hashes_of(new), first_new), map(_without_numbers, going))
+    others = _numbered(hashes_of(earlier), 0)
+    first = next(_in_batches(wanted, _HASHES_AT_ONCE + 1), _without_numbers(joined(())))
+    if len(first) <= _HASHES_AT_ONCE:
+        found = _sharing(first, others)
+    else:
+        rows, parts = itertools.chain([first], wanted, others), math.ceil(count / _HASHES_AT_ONCE)
+        is_earlier = (pl.col(_NUMBER) < first_new).fill_null(False)
+        found = itertools.chain.from_iterable(
+            _sharing(one.filter(~is_earlier), [one.filter(is_earlier)])
+            for one in by_key(rows, pl.col(_HASH), parts, queries.folder())
+        )
+    is_shared = pl.repeat(False, count, eager=True)
+    for numbers in found:
+        is_shared = is_shared.scatter(numbers, True)
+    masks = [is_shared[start:end] for start, end in itertools.pairwise(starts)]
+    return SharedKeys(masks[: len(earlier)], masks[len(earlier) :])
+
+
+def _sharing(wanted: pl.DataFrame, earlier: Iterable[pl.DataFrame]) -> Iterator[pl.Series]:
+    """The numbers of the earlier rows with a wanted hash, and of the wanted ones whose hash is not alone."""
     # Sorting needs less memory than a table of them all.
-    ordered = wanted.sort()
-    shared, earlier = [ordered[1:].filter(ordered[1:] == ordered[:-1])], list[pl.Series]()
+    ordered = wanted[_HASH].sort()
+    shared = [ordered[1:].filter(ordered[1:] == ordered[:-1])]
     del ordered
-    for hashes in _in_batches(hashes_of([*stored, *logged]), len(wanted)):
-        earlier += (found := _among(hashes, wanted))
-        shared += (one.filter(mask) for one, mask in zip(hashes, found, strict=True))
-    return SharedKeys(earlier, _among(coming, joined(shared)))
+    # Each search makes a table of what it looks for, which is worth it only for more rows than that has.
+    for rows in _in_batches(earlier, min(4 * len(wanted), 2 * _HASHES_AT_ONCE)):
+        found = _among(rows, wanted[_HASH])
+        shared.append(found[_HASH])
+        yield found[_NUMBER]
+    yield _among(wanted, joined(shared))[_NUMBER].drop_nulls()
+
+
+def _numbered(hashes: Iterable[pl.Series], first: int) -> Iterator[pl.DataFrame]:
+    for some in hashes:
+        yield some.to_frame(_HASH).with_row_index(_NUMBER, first)
+        first += len(some)
+
+
+def _without_numbers(hashes: pl.Series) -> pl.DataFrame:
+    return hashes.to_frame(_HASH).select(pl.lit(None, pl.get_index_type()).alias(_NUMBER), _HASH)
 
 
 def on_polars(queries: FileQueries) -> FileQueries:
@@ -88,21 +132,12 @@ def joined(hashes: Iterable[pl.Series]) -> pl.Series:
     return pl.concat([pl.Series(dtype=pl.UInt64), *hashes])
 
 
-def _among(hashes: Sequence[pl.Series], wanted: pl.Series) -> list[pl.Series]:
-    found, ends = joined(hashes).is_in(wanted.implode()), itertools.accumulate(map(len, hashes))
-    return [found[end - len(one) : end] for one, end in zip(hashes, ends, strict=True)]
+def _in_batches(pieces: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    return map(pl.concat, gathered(pieces, rows, sys.maxsize))
 
 
-def _in_batches(hashes: Iterable[pl.Series], least: int) -> Iterator[list[pl.Series]]:
-    """Each search makes a table of what it looks for, which is worth it only for more rows than that has."""
-    batch: list[pl.Series] = []
-    for one in hashes:
-        batch.append(one)
-        if sum(map(len, batch)) >= 4 * least:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
+def _among(rows: pl.DataFrame, hashes: pl.Series) -> pl.DataFrame:
+    return rows.filter(rows[_HASH].is_in(hashes.implode()))
 
 
 def _hashes(
