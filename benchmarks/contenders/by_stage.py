@@ -19,8 +19,8 @@ STAGES = ("Hash", "Parse", "Write", "Inspect", "Convert", "Compile", "Rules", "B
 _PATTERNS = {
     "Hash": "locations/digests",
     "Write": r"engine\.py:write$",
-    "Parse": r"(:_decoded|:batches_of|:_check_text|blocks\.py:chunk|workbooks\.py:(_load|rows))$"
-    r"|arrow_parser\.py:read( \S+:<genexpr>)?$|file_rows\.py:_read$",
+    "Parse": r"(:_decoded|:batches_of|:_check_text|blocks\.py:chunk|workbooks\.py:(_load|rows)"
+    r"|arrow_parser\.py:read|file_rows\.py:_read)$",
     "Compile": r"plan/(compile|loading)|:_native|engine\.py:lower|rowwise\.py:__init__",
     "Bad rows": "rejected_buffer",
     "Fold": "publish/keyed",
@@ -32,11 +32,9 @@ _PATTERNS = {
 
 def _stage(frame: FrameType) -> str:
     codes = (one.f_code for one, _ in traceback.walk_stack(frame))
-    calls = " ".join(
-        reversed(
-            [f"{one.co_filename}:{one.co_name}" for one in codes if "lakelogic_dagster/" in one.co_filename]
-        )
-    )
+    # A comprehension or a lambda counts as the function that has it.
+    ours = [one for one in codes if "lakelogic_dagster/" in one.co_filename and one.co_name[0] != "<"]
+    calls = " ".join(f"{one.co_filename}:{one.co_name}" for one in reversed(ours))
     return next((stage for stage, pattern in _PATTERNS.items() if re.search(pattern, calls)), "Other")
 
 

@@ -1,5 +1,6 @@
 """Where the CPU time of a run goes."""
 
+import statistics
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -44,8 +45,11 @@ class Profiles:
         with tempfile.TemporaryDirectory(dir=WORK) as scratch:
             for run in workloads(round(2_000_000 * scale), Path(scratch)):
                 options = {**run.options, "function": run.function}
-                shares = replace(run, function="contenders.by_stage:prepare", options=options).run()["shares"]
-                lines.append([run.name, *(f"{shares.get(stage, 0):.0%}" for stage in STAGES)])
+                staged = replace(run, function="contenders.by_stage:prepare", options=options)
+                # The first round may read the file from the disk, which would count as hashing.
+                shares = [staged.run()["shares"] for _ in range(rounds or 3)]
+                usual = (statistics.median(one.get(stage, 0) for one in shares) for stage in STAGES)
+                lines.append([run.name, *(f"{share:.0%}" for share in usual)])
         return {
             "machine": results.machine(),
             "tables": [{"title": "Shares of a run's CPU time", "rows": lines}],
