@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 Piece: TypeAlias = Any
 
 # Pieces on one machine have about this many rows and bytes at most, which bounds a run's memory.
-PIECE_ROWS, PIECE_BYTES = 250_000, 24 << 20
+PIECE_ROWS, PIECE_BYTES = 250_000, 16 << 20
 
 
 class ParquetDecoder(Protocol):

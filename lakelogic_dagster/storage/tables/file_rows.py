@@ -28,7 +28,7 @@ from lakelogic_dagster.storage.tables.table import Table
 Edit: TypeAlias = Callable[[pa.Table], pa.Table]
 _VIEW = pa.string_view()
 # Several files are decoded at once, so their parts are smaller than a piece.
-_PART_BYTES, _AHEAD_BYTES = 16 << 20, 8 << 20
+_PART_BYTES, _AHEAD_BYTES = 12 << 20, 8 << 20
 
 
 @dataclass
